@@ -1,0 +1,1 @@
+//! Real Kubernetes API servers on loopback.

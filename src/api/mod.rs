@@ -1,0 +1,1 @@
+//! The custom resources of the group `clusterregistry.k8s.cisco.com`.

@@ -1,0 +1,1 @@
+//! Reaching clusters: credentials, requests, discovery, feeds and the registry.

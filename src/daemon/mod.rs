@@ -1,0 +1,1 @@
+//! The long-running process: wiring, the rule reconciler, status and the Lease.

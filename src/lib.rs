@@ -1,0 +1,17 @@
+//! kubeferry keeps Kubernetes objects of any kind in step across clusters.
+//!
+//! The library offers the custom resource types in [`api`] and the program's entry point.
+//! `docs/architecture.md` describes the rest.
+//!
+//! Imports point one way: `cli`, `daemon`, `sync`, then `cluster` and `plan`, then `api` and the
+//! small shared modules.
+
+pub mod api;
+
+mod cli;
+mod cluster;
+mod daemon;
+mod names;
+mod object;
+mod plan;
+mod sync;

@@ -1,0 +1,3 @@
+//! The kubeferry binary.
+
+fn main() {}

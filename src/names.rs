@@ -1,0 +1,39 @@
+//! Labels, annotations and other strings that are stored in clusters. None may ever change.
+
+/// The field manager of every write.
+pub const MANAGER: &str = "kubeferry";
+
+/// Annotation on a copy that decides who owns it.
+pub const MARK: &str = "kubeferry.io/mark";
+/// Annotation on a rule that releases the held deletions with this digest.
+pub const APPROVE_DELETIONS: &str = "kubeferry.io/approve-deletions";
+/// Annotation on a rule; a new value lists both sides again.
+pub const RESYNC: &str = "kubeferry.io/resync";
+/// Label on a rule that names the shard which runs it.
+pub const SHARD: &str = "kubeferry.io/shard";
+/// Finalizer on a rule with `onRuleDelete: Delete`.
+pub const FINALIZER: &str = "kubeferry.io/delete-copies";
+
+/// Label on the objects that `join` makes.
+pub const JOINED: &str = "kubeferry.io/joined";
+/// Label, with the value `true`, on a kubeconfig Secret that is to be imported.
+pub const IMPORT: &str = "kubeferry.io/cluster";
+/// Label, with the value `cluster`, on Argo CD's cluster Secrets.
+pub const ARGOCD_SECRET_TYPE: &str = "argocd.argoproj.io/secret-type";
+/// Label on the Secrets that Cluster API keeps for a cluster.
+pub const CLUSTER_API_NAME: &str = "cluster.x-k8s.io/cluster-name";
+
+/// Label and annotation on a copy: the ID of the cluster where the object began.
+pub const OWNER: &str = "cluster-registry.k8s.cisco.com/resource-owner-cluster-id";
+/// Annotation, on a source or a copy, that freezes the copy.
+pub const SYNC_DISABLED: &str = "cluster-registry.k8s.cisco.com/resource-sync-disabled";
+/// Annotation on a Cluster that disconnects it.
+pub const CLUSTER_DISABLED: &str = "cluster-registry.k8s.cisco.com/cluster-disabled";
+/// Annotation on a copy whose kind a rule changed.
+pub const ORIGINAL_KIND: &str = "cluster-registry.k8s.cisco.com/original-group-version-kind";
+/// Label on a copy that a rule renamed.
+pub const ORIGINAL_NAME: &str = "cluster-registry.k8s.cisco.com/original-name";
+/// Label on a copy that a rule moved to another namespace.
+pub const ORIGINAL_NAMESPACE: &str = "cluster-registry.k8s.cisco.com/original-namespace";
+/// The type of the predecessor's credential Secrets.
+pub const CREDENTIAL_SECRET_TYPE: &str = "k8s.cisco.com/cluster-registry-secret";

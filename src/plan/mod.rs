@@ -1,0 +1,1 @@
+//! The planner: what a rule wants and what to do about it. No I/O and no clock.

@@ -1,0 +1,1 @@
+//! Moving objects: controllers publish claims, and one ledger a target turns them into writes.
