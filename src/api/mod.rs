@@ -5,3 +5,10 @@ mod rule_status;
 
 pub use condition::Condition;
 pub use rule_status::{Counts, Deletions, Phase, Place, Problem, ResourceSyncRuleStatus};
+
+mod cluster;
+
+pub use cluster::{
+    ApiEndpoint, AuthInfo, Cluster, ClusterCondition, ClusterSpec, ClusterStatus, ComponentCheck,
+    Locality, SecretRef,
+};
