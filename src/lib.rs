@@ -11,6 +11,7 @@ pub mod api;
 mod cli;
 mod cluster;
 mod daemon;
+mod metrics;
 mod names;
 mod object;
 mod plan;

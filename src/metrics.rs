@@ -1,0 +1,373 @@
+//! The process's Prometheus metrics.
+//!
+//! A series is labelled with a rule or with a cluster, never with both and never with an object,
+//! so their number grows with rules plus clusters. Recording allocates only on a name's first use.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::LazyLock;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric, text};
+use prometheus_client::metrics::MetricType::{self, Counter, Gauge};
+use prometheus_client::metrics::histogram::Histogram;
+use prometheus_client::registry::Registry;
+
+/// The media type of what [`render`] returns.
+pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
+
+const LATENCY_BUCKETS: [f64; 14] =
+    [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1., 2.5, 5., 10., 30., 60., 300.];
+
+static STATE: LazyLock<Mutex<State>> = LazyLock::new(Mutex::default);
+static LATENCY: LazyLock<Histogram> = LazyLock::new(|| Histogram::new(LATENCY_BUCKETS));
+
+/// What made a request wait.
+#[derive(Debug, Clone, Copy)]
+pub enum Throttle {
+    /// `--object-rate`.
+    Object,
+    /// `--cluster-qps`.
+    Cluster,
+    /// The API server answered 429.
+    Server,
+}
+
+#[derive(Default, Clone)]
+struct State {
+    clusters: BTreeMap<String, ClusterSeries>,
+    rules: BTreeMap<String, RuleSeries>,
+    /// Indexed by [`Throttle`].
+    throttled: [u64; 3],
+    leader: bool,
+    crds_compatible: Option<bool>,
+}
+
+#[derive(Default, Clone)]
+struct ClusterSeries {
+    requests_by_verb: BTreeMap<&'static str, Requests>,
+    ready: Option<bool>,
+    watch_heard: Option<Instant>,
+    queue_depth: Option<usize>,
+}
+
+#[derive(Default, Clone)]
+struct Requests {
+    sent: u64,
+    failed: u64,
+}
+
+#[derive(Default, Clone)]
+struct RuleSeries {
+    ready: Option<bool>,
+    copies_by_state: Vec<(&'static str, u64)>,
+    writes_by_action: BTreeMap<&'static str, u64>,
+}
+
+/// Counts one request to a cluster's API server.
+pub fn request(cluster: &str, verb: &'static str, failed: bool) {
+    update(&mut STATE.lock().clusters, cluster, |series| {
+        let requests = series.requests_by_verb.entry(verb).or_default();
+        requests.sent += 1;
+        requests.failed += u64::from(failed);
+    });
+}
+
+/// Counts one request that had to wait.
+pub fn throttled(by: Throttle) {
+    STATE.lock().throttled[by as usize] += 1;
+}
+
+/// Records whether a cluster is Ready.
+pub fn cluster_ready(cluster: &str, ready: bool) {
+    update(&mut STATE.lock().clusters, cluster, |series| series.ready = Some(ready));
+}
+
+/// Records that a watch on a cluster was opened or delivered something.
+pub fn watch_heard(cluster: &str) {
+    update(&mut STATE.lock().clusters, cluster, |series| series.watch_heard = Some(Instant::now()));
+}
+
+/// Records that nothing watches a cluster any more, so that its silence is no fault.
+pub fn watches_ended(cluster: &str) {
+    if let Some(series) = STATE.lock().clusters.get_mut(cluster) {
+        series.watch_heard = None;
+    }
+}
+
+/// Records how many copies wait for a write to a cluster.
+pub fn queue_depth(cluster: &str, depth: usize) {
+    update(&mut STATE.lock().clusters, cluster, |series| series.queue_depth = Some(depth));
+}
+
+/// Drops the series of a cluster that was unregistered.
+pub fn forget_cluster(cluster: &str) {
+    STATE.lock().clusters.remove(cluster);
+}
+
+/// Records the time from seeing a change to having written it.
+pub fn sync_latency(latency: Duration) {
+    LATENCY.observe(latency.as_secs_f64());
+}
+
+/// Counts one change to a copy.
+pub fn write(rule: &str, action: &'static str) {
+    update(&mut STATE.lock().rules, rule, |series| {
+        *series.writes_by_action.entry(action).or_default() += 1
+    });
+}
+
+/// Records whether a rule is Ready, and how many of its copies are in each state.
+pub fn rule_state(rule: &str, ready: bool, copies: &[(&'static str, u64)]) {
+    update(&mut STATE.lock().rules, rule, |series| {
+        series.ready = Some(ready);
+        copies.clone_into(&mut series.copies_by_state);
+    });
+}
+
+/// Drops the series of a rule that was deleted or moved to another shard.
+pub fn forget_rule(rule: &str) {
+    STATE.lock().rules.remove(rule);
+}
+
+/// Records whether this process runs the rules.
+///
+/// One that stops drops what it knew of rules and clusters, which would otherwise go stale.
+pub fn leader(leads: bool) {
+    let mut state = STATE.lock();
+    if state.leader && !leads {
+        state.rules.clear();
+        state.clusters.clear();
+    }
+    state.leader = leads;
+}
+
+/// Records whether the installed CRDs have all of our fields.
+pub fn crds_compatible(compatible: bool) {
+    STATE.lock().crds_compatible = Some(compatible);
+}
+
+/// Every metric, in Prometheus's text format.
+pub fn render() -> Result<String, fmt::Error> {
+    let mut registry = Registry::with_prefix("kubeferry");
+    registry.register_collector(Box::new(Scrape));
+    let mut body = String::new();
+    text::encode_registry(&mut body, &registry)?;
+    Ok(body)
+}
+
+fn update<T: Default>(by_name: &mut BTreeMap<String, T>, name: &str, change: impl FnOnce(&mut T)) {
+    match by_name.get_mut(name) {
+        Some(series) => change(series),
+        None => change(by_name.entry(name.to_owned()).or_default()),
+    }
+}
+
+#[derive(Debug)]
+struct Scrape;
+
+impl Collector for Scrape {
+    fn encode(&self, encoder: DescriptorEncoder) -> fmt::Result {
+        // Formatting a large fleet takes longer than a write should wait for the lock.
+        let state = STATE.lock().clone();
+        let mut page = Page(encoder);
+        page.rules(&state.rules)?;
+        page.clusters(&state.clusters)?;
+        page.daemon(&state)?;
+        page.process()
+    }
+}
+
+type Sample<'a> = (Vec<(&'static str, &'a str)>, f64);
+
+struct Page<'a>(DescriptorEncoder<'a>);
+
+impl Page<'_> {
+    fn rules(&mut self, rules: &BTreeMap<String, RuleSeries>) -> fmt::Result {
+        let (mut ready, mut copies, mut writes) = (vec![], vec![], vec![]);
+        for (name, series) in rules {
+            let rule = ("rule", name.as_str());
+            ready.extend(series.ready.map(|ready| (vec![rule], ready.into())));
+            copies.extend(
+                series
+                    .copies_by_state
+                    .iter()
+                    .map(|&(state, n)| (vec![rule, ("state", state)], n as f64)),
+            );
+            writes.extend(
+                series
+                    .writes_by_action
+                    .iter()
+                    .map(|(&verb, &n)| (vec![rule, ("action", verb)], n as f64)),
+            );
+        }
+        self.family("rule_ready", Gauge, "Whether the rule's Ready condition is true.", ready)?;
+        self.family(
+            "copies",
+            Gauge,
+            "The rule's copies in each state; held ones wait for approval to go.",
+            copies,
+        )?;
+        self.family("writes_total", Counter, "Changes made to the rule's copies.", writes)
+    }
+
+    fn clusters(&mut self, clusters: &BTreeMap<String, ClusterSeries>) -> fmt::Result {
+        let (mut ready, mut age, mut depth, mut sent, mut failed) =
+            (vec![], vec![], vec![], vec![], vec![]);
+        for (name, series) in clusters {
+            let cluster = ("cluster", name.as_str());
+            ready.extend(series.ready.map(|ready| (vec![cluster], ready.into())));
+            age.extend(
+                series.watch_heard.map(|heard| (vec![cluster], heard.elapsed().as_secs_f64())),
+            );
+            depth.extend(series.queue_depth.map(|depth| (vec![cluster], depth as f64)));
+            for (&verb, requests) in &series.requests_by_verb {
+                sent.push((vec![cluster, ("verb", verb)], requests.sent as f64));
+                failed.push((vec![cluster, ("verb", verb)], requests.failed as f64));
+            }
+        }
+        self.family("cluster_ready", Gauge, "Whether the cluster is Ready.", ready)?;
+        self.family(
+            "watch_age_seconds",
+            Gauge,
+            "Time since a watch on the cluster last showed life.",
+            age,
+        )?;
+        self.family("queue_depth", Gauge, "Copies that wait for a write to the cluster.", depth)?;
+        self.family("requests_total", Counter, "Requests sent to the cluster's API server.", sent)?;
+        self.family(
+            "request_errors_total",
+            Counter,
+            "Requests to the cluster's API server that failed.",
+            failed,
+        )
+    }
+
+    fn daemon(&mut self, state: &State) -> fmt::Result {
+        let limits = ["object", "cluster", "server"].into_iter().zip(state.throttled);
+        let throttled =
+            limits.map(|(limit, count)| (vec![("limit", limit)], count as f64)).collect();
+        self.family("throttled_total", Counter, "Requests that a rate limit delayed.", throttled)?;
+
+        let help = "Time from seeing a change to having written it to a copy.";
+        LATENCY.encode(self.0.encode_descriptor(
+            "sync_latency_seconds",
+            help,
+            None,
+            MetricType::Histogram,
+        )?)?;
+
+        self.single(
+            "leader",
+            Gauge,
+            "Whether this process runs its shard's rules.",
+            Some(state.leader.into()),
+        )?;
+        let help = "Whether the installed CRDs have all of kubeferry's fields. Nothing syncs without them.";
+        self.single("crds_compatible", Gauge, help, state.crds_compatible.map(f64::from))?;
+        let version = vec![(vec![("version", env!("CARGO_PKG_VERSION"))], 1.)];
+        self.family("build_info", Gauge, "The running version.", version)
+    }
+
+    /// Only Linux has these files; elsewhere the metrics have no samples.
+    fn process(&mut self) -> fmt::Result {
+        let read = |path| std::fs::read_to_string(path).unwrap_or_default();
+        let (cpu, memory) =
+            (cpu_seconds(&read("/proc/self/stat")), resident_bytes(&read("/proc/self/status")));
+        self.single(
+            "process_cpu_seconds_total",
+            Counter,
+            "CPU time that the process has used.",
+            cpu,
+        )?;
+        self.single(
+            "process_resident_memory_bytes",
+            Gauge,
+            "Resident memory of the process.",
+            memory,
+        )
+    }
+
+    fn single(
+        &mut self,
+        name: &str,
+        kind: MetricType,
+        help: &str,
+        value: Option<f64>,
+    ) -> fmt::Result {
+        let mut metric = self.0.encode_descriptor(name, help, None, kind)?;
+        value.map_or(Ok(()), |value| metric.encode_gauge(&value))
+    }
+
+    /// Counters go out as plain samples too. The encoder's own way, OpenMetrics, leaves `_total`
+    /// off the HELP and TYPE lines, which parsers of the text format take for another metric.
+    fn family(
+        &mut self,
+        name: &str,
+        kind: MetricType,
+        help: &str,
+        samples: Vec<Sample>,
+    ) -> fmt::Result {
+        let mut metric = self.0.encode_descriptor(name, help, None, kind)?;
+        samples
+            .iter()
+            .try_for_each(|(labels, value)| metric.encode_family(labels)?.encode_gauge(value))
+    }
+}
+
+fn cpu_seconds(stat: &str) -> Option<f64> {
+    const TICKS_PER_SECOND: f64 = 100.;
+    // The program's name, in brackets, may hold anything.
+    let mut fields = stat.rsplit_once(')')?.1.split_whitespace().skip(11);
+    let (user, system): (f64, f64) = (fields.next()?.parse().ok()?, fields.next()?.parse().ok()?);
+    Some((user + system) / TICKS_PER_SECOND)
+}
+
+fn resident_bytes(status: &str) -> Option<f64> {
+    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:"))?;
+    Some(line.split_whitespace().next()?.parse::<f64>().ok()? * 1024.)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn lines_naming(name: &str) -> Vec<String> {
+        render().unwrap().lines().filter(|line| line.contains(name)).map(str::to_owned).collect()
+    }
+
+    #[test]
+    fn a_cluster_has_series_until_it_is_forgotten() {
+        request("metrics \"a\"\n", "get", false);
+        request("metrics \"a\"\n", "get", true);
+        assert_eq!(
+            lines_naming("metrics \\\"a"),
+            [
+                r#"kubeferry_requests_total{cluster="metrics \"a\"\n",verb="get"} 2.0"#,
+                r#"kubeferry_request_errors_total{cluster="metrics \"a\"\n",verb="get"} 1.0"#,
+            ]
+        );
+        forget_cluster("metrics \"a\"\n");
+        assert!(lines_naming("metrics \\\"a").is_empty());
+    }
+
+    #[test]
+    fn a_cluster_that_nothing_watches_has_no_watch_age() {
+        watch_heard("metrics-b");
+        assert_eq!(lines_naming("metrics-b").len(), 1);
+        watches_ended("metrics-b");
+        assert!(lines_naming("metrics-b").is_empty());
+    }
+
+    #[test]
+    fn process_figures_are_read_whatever_the_program_is_called() {
+        assert_eq!(
+            cpu_seconds("7 (a) b c) S 1 7 7 0 -1 4194560 90 0 0 0 250 50 0 0 20 0"),
+            Some(3.)
+        );
+        assert_eq!(resident_bytes("VmHWM:\t 9 kB\nVmRSS:\t    2 kB\n"), Some(2048.));
+        assert_eq!(cpu_seconds(""), None);
+    }
+}
