@@ -1,14 +1,27 @@
 //! The custom resources of the group `clusterregistry.k8s.cisco.com`.
-
-mod condition;
-mod rule_status;
-
-pub use condition::Condition;
-pub use rule_status::{Counts, Deletions, Phase, Place, Problem, ResourceSyncRuleStatus};
+//!
+//! The types may gain fields, so start from `Default::default()` or deserialize them.
 
 mod cluster;
+mod condition;
+mod crds;
+mod feature;
+mod rule;
+mod rule_match;
+mod rule_mutations;
+mod rule_status;
+mod validation;
 
-pub use cluster::{
-    ApiEndpoint, AuthInfo, Cluster, ClusterCondition, ClusterSpec, ClusterStatus, ComponentCheck,
-    Locality, SecretRef,
-};
+pub use cluster::*;
+pub use condition::*;
+pub use crds::crds;
+pub use feature::*;
+pub use rule::*;
+pub use rule_match::*;
+pub use rule_mutations::*;
+pub use rule_status::*;
+
+/// The API group of all three kinds.
+pub const GROUP: &str = "clusterregistry.k8s.cisco.com";
+/// Their one API version.
+pub const VERSION: &str = "v1alpha1";

@@ -1,0 +1,219 @@
+//! `ResourceSyncRule`: what is copied, from where, to where and under which policy.
+//!
+//! Fields that cluster-registry-controller lacks have no schema default, so a rule written for it
+//! is stored as it was written. Its own fields get no validation that could refuse such a rule.
+
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{FeatureMatch, LabelSelector, Match, Mutations, ResourceSyncRuleStatus, validation};
+
+/// What a rule copies, from where and to where.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
+#[kube(
+    group = "clusterregistry.k8s.cisco.com",
+    version = "v1alpha1",
+    kind = "ResourceSyncRule",
+    shortname = "rsr",
+    status = "ResourceSyncRuleStatus",
+    derive = "Default",
+    derive = "PartialEq",
+    attr = "non_exhaustive",
+    doc = "Keeps copies of the matching objects of one kind in step across clusters.",
+    printcolumn(name = "Kind", type_ = "string", json_path = ".spec.groupVersionKind.kind"),
+    printcolumn(name = "Phase", type_ = "string", json_path = ".status.phase"),
+    printcolumn(
+        name = "Ready",
+        type_ = "string",
+        json_path = ".status.conditions[?(@.type==\"Ready\")].status"
+    ),
+    printcolumn(name = "Reason", type_ = "string", json_path = ".status.reason"),
+    printcolumn(name = "Synced", type_ = "integer", json_path = ".status.counts.inSync"),
+    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"),
+    printcolumn = r#"{"name":"Sources","type":"integer","priority":1,"jsonPath":".status.counts.sources"}"#,
+    printcolumn = r#"{"name":"Targets","type":"integer","priority":1,"jsonPath":".status.counts.targets"}"#,
+    printcolumn = r#"{"name":"Pending","type":"integer","priority":1,"jsonPath":".status.counts.pending"}"#,
+    printcolumn = r#"{"name":"Conflicting","type":"integer","priority":1,"jsonPath":".status.counts.conflicting"}"#,
+    printcolumn = r#"{"name":"Frozen","type":"integer","priority":1,"jsonPath":".status.counts.frozen"}"#,
+    printcolumn = r#"{"name":"Failed","type":"integer","priority":1,"jsonPath":".status.counts.failed"}"#,
+    printcolumn = r#"{"name":"Held","type":"integer","priority":1,"jsonPath":".status.counts.held"}"#
+)]
+#[serde(rename_all = "camelCase")]
+#[schemars(transform = validation::spec)]
+#[non_exhaustive]
+pub struct ResourceSyncRuleSpec {
+    /// The kind of the sources. `version` and `kind` are needed; omit `group` for core kinds.
+    #[schemars(transform = validation::source_kind)]
+    pub group_version_kind: GroupVersionKind,
+    /// A source cluster is read only while its ClusterFeatures satisfy every entry.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub cluster_feature_match: Vec<FeatureMatch>,
+    /// The clusters to read from. Without `from` and `to`, every spoke is copied to the hub.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub from: Option<Sources>,
+    /// The clusters and namespaces to write to; the hub by default. It needs `from`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub to: Option<Targets>,
+    /// True stops every write and deletion of this rule. Its copies stay.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub suspend: Option<bool>,
+    /// An object is copied if any entry matches it, with the mutations of all that do.
+    pub rules: Vec<RuleEntry>,
+    /// What to do about conflicts, deletions and fields that cannot change.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub policy: Option<RulePolicy>,
+}
+
+impl ResourceSyncRuleSpec {
+    /// Whether the rule has a field that cluster-registry-controller would prune.
+    pub fn uses_new_fields(&self) -> bool {
+        self.from.is_some()
+            || self.to.is_some()
+            || self.suspend.is_some()
+            || self.policy.is_some()
+            || self.rules.iter().any(|entry| {
+                entry.match_.iter().any(|item| item.expression.is_some())
+                    || entry.mutations.as_ref().is_some_and(|it| !it.json_patch.is_empty())
+            })
+    }
+}
+
+/// A kind at one API version.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct GroupVersionKind {
+    /// The API group, such as `apps`.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub group: String,
+    /// The version alone, such as `v1`.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub version: String,
+    /// The kind, such as `Deployment`.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub kind: String,
+}
+
+/// The clusters that a rule reads from: the union of the three fields.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(transform = validation::sources)]
+#[non_exhaustive]
+pub struct Sources {
+    /// True reads from the hub.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub local: Option<bool>,
+    /// Names of Cluster objects.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(inner(length(min = 1, max = 253)))]
+    pub clusters: Option<Vec<String>>,
+    /// Selects spokes by the labels of their Cluster objects; `{}` selects all. It never selects the hub.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(transform = validation::selector)]
+    pub cluster_selector: Option<LabelSelector>,
+}
+
+/// Where a rule writes: the union of `local`, `clusters` and `clusterSelector`, or the hub if none is given.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(transform = validation::targets)]
+#[non_exhaustive]
+pub struct Targets {
+    /// True writes to the hub.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub local: Option<bool>,
+    /// Names of Cluster objects.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(inner(length(min = 1, max = 253)))]
+    pub clusters: Option<Vec<String>>,
+    /// Selects spokes by the labels of their Cluster objects; `{}` selects all. It never selects the hub.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(transform = validation::selector)]
+    pub cluster_selector: Option<LabelSelector>,
+    /// Puts one copy in each of these namespaces, instead of the source's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1), inner(length(max = 63), pattern(validation::NAMESPACE)))]
+    pub namespaces: Option<Vec<String>>,
+    /// Puts one copy in each namespace of the target that has these labels; `{}` selects all.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(transform = validation::selector)]
+    pub namespace_selector: Option<LabelSelector>,
+}
+
+/// Which objects to copy, and how to change them.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct RuleEntry {
+    /// The entry matches an object if any item does. Without items it matches every object.
+    #[serde(rename = "match", default, skip_serializing_if = "Vec::is_empty")]
+    pub match_: Vec<Match>,
+    /// Changes to the copies of the objects that this entry matches.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mutations: Option<Mutations>,
+}
+
+/// What a rule does about conflicts, deletions and fields that cannot change.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct RulePolicy {
+    /// When an unmarked object is in a copy's place: Skip (the default) reports it, Adopt takes it over. An adopted object is never deleted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub on_conflict: Option<OnConflict>,
+    /// When a copy is no longer wanted: Delete or Orphan. The default is Delete, but Orphan for Namespaces, CRDs, PersistentVolumes and their claims.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub on_source_delete: Option<OnDelete>,
+    /// When the rule is deleted: Orphan (the default) keeps its copies, Delete removes them first.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub on_rule_delete: Option<OnDelete>,
+    /// When a field that cannot change must: Fail (the default) reports it, Recreate replaces the copy. Namespaces, CRDs, PersistentVolumes and their claims are never replaced.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub on_immutable_change: Option<OnImmutableChange>,
+    /// True creates a copy's namespace if it is missing. By default the copy waits for it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub create_namespace: Option<bool>,
+    /// Paths that are left to the target, such as `/spec/replicas`, written as in `overrides`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(inner(pattern("^/.")))]
+    pub ignore_fields: Vec<String>,
+    /// A source that returns within this time keeps its copies, such as `90s` or `1h30m`. The default is `1s`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 32), pattern(validation::DURATION))]
+    pub deletion_delay: Option<String>,
+    /// More inferred deletions than this in 10 minutes are held for approval. The default is 20.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 0))]
+    pub deletion_limit: Option<i64>,
+}
+
+/// What to do when an unmarked object is in a copy's place.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub enum OnConflict {
+    /// Leave it alone and report it.
+    #[default]
+    Skip,
+    /// Take it over in place.
+    Adopt,
+}
+
+/// What to do with a copy that is no longer wanted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub enum OnDelete {
+    /// Delete it.
+    Delete,
+    /// Keep it.
+    Orphan,
+}
+
+/// What to do when the server refuses an update because a field is immutable.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub enum OnImmutableChange {
+    /// Keep the copy and report it.
+    #[default]
+    Fail,
+    /// Delete the copy and create it again.
+    Recreate,
+}

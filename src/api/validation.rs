@@ -1,0 +1,87 @@
+//! What the API server checks in a rule. The planner checks all of it again, and more.
+
+use schemars::Schema;
+use serde_json::{Value, json};
+
+pub(super) const NAMESPACE: &str = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
+pub(super) const DURATION: &str = r"^(0|([0-9]+(\.[0-9]+)?(ms|s|m|h))+)$";
+pub(super) const POINTER: &str = "^(/|$)";
+
+const VALIDATIONS: &str = "x-kubernetes-validations";
+
+fn require(schema: &mut Schema, rule: &str, message: &str) {
+    schema.insert(VALIDATIONS.into(), json!([{"rule": rule, "message": message}]));
+}
+
+pub(super) fn spec(schema: &mut Schema) {
+    // The server refuses CEL that loops over unbounded lists, and bounding these would refuse
+    // rules that run today. So it looks at the first ten, and the planner at the rest.
+    let first = "[0,1,2,3,4,5,6,7,8,9]";
+    let narrow = "has(m.objectKey) || has(m.expression) \
+        || has(m.namespaces) && size(m.namespaces) > 0 || has(m.labels) && size(m.labels) > 0 \
+        || has(m.annotations) && size(m.annotations) > 0 || has(m.content) && size(m.content) > 0";
+    let every_match_is_narrow = format!(
+        "{first}.all(i, i >= size(self.rules) || [self.rules[i]].all(r, \
+         has(r.match) && size(r.match) > 0 && \
+         {first}.all(j, j >= size(r.match) || [r.match[j]].all(m, {narrow}))))"
+    );
+    let rules = json!([
+        {
+            "rule": "!has(self.to) || has(self.from)",
+            "fieldPath": ".from",
+            "message": "a rule with `to` must say `from`; `from: {local: true}` reads from the hub",
+        },
+        {
+            "rule": format!("!has(self.to) || {every_match_is_narrow}"),
+            "fieldPath": ".rules",
+            "message": "in a rule with `to`, no match may select every object; narrow it, or say `expression: \"true\"` if you mean it",
+        },
+    ]);
+    schema.insert(VALIDATIONS.into(), rules);
+}
+
+pub(super) fn source_kind(schema: &mut Schema) {
+    require(
+        schema,
+        "has(self.version) && self.version != '' && has(self.kind) && self.kind != ''",
+        "version and kind are needed, as in {version: v1, kind: Secret}",
+    );
+}
+
+pub(super) fn sources(schema: &mut Schema) {
+    require(
+        schema,
+        "has(self.local) || has(self.clusters) || has(self.clusterSelector)",
+        "give local, clusters or clusterSelector; `clusterSelector: {}` is every spoke",
+    );
+}
+
+pub(super) fn targets(schema: &mut Schema) {
+    require(
+        schema,
+        "!has(self.namespaces) || !has(self.namespaceSelector)",
+        "give namespaces or namespaceSelector, not both",
+    );
+}
+
+pub(super) fn patch_operation(schema: &mut Schema) {
+    require(
+        schema,
+        "has(self.from) || self.op != 'move' && self.op != 'copy'",
+        "move and copy need `from`",
+    );
+}
+
+/// Only for selectors in new fields: an old rule ran even with a bad selector in one entry.
+pub(super) fn selector(schema: &mut Schema) {
+    let Some(Value::Object(requirement)) = schema.pointer_mut("/properties/matchExpressions/items")
+    else {
+        return;
+    };
+    requirement["properties"]["operator"]["enum"] =
+        json!(["In", "NotIn", "Exists", "DoesNotExist"]);
+    let rule = "(self.operator == 'In' || self.operator == 'NotIn') \
+                == (has(self.values) && size(self.values) > 0)";
+    let message = "In and NotIn need values; Exists and DoesNotExist take none";
+    requirement.insert(VALIDATIONS.into(), json!([{"rule": rule, "message": message}]));
+}
