@@ -16,3 +16,4 @@ mod names;
 mod object;
 mod plan;
 mod sync;
+mod yaml;

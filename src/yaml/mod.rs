@@ -1,0 +1,147 @@
+//! YAML as Kubernetes tools read and write it.
+//!
+//! Those tools speak YAML 1.1: unquoted `yes` is a boolean and `0755` a number. Telling that from
+//! `"yes"`, knowing the line of each field and measuring an alias before expanding it all take the
+//! parser's events, so this module builds values from those and not through serde.
+
+mod read;
+mod scalar;
+#[cfg(test)]
+mod tests;
+mod tree;
+mod write;
+
+use std::sync::Arc;
+
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+pub use scalar::parse_integer;
+pub use write::{escape_json, to_string};
+
+/// The most that a file may hold, and the most that its aliases may add to it.
+pub const MAX_BYTES: usize = 64 << 20;
+/// How deep maps and lists may nest.
+pub const MAX_DEPTH: usize = 128;
+
+/// Why some text cannot be read. It never quotes that text, which may be a Secret.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{}{cause}", line.map(|line| format!("line {line}: ")).unwrap_or_default())]
+pub struct YamlError {
+    /// Counted from 1; absent when the input as a whole is at fault.
+    pub line: Option<usize>,
+    pub cause: String,
+}
+
+impl YamlError {
+    fn at(line: usize, cause: impl Into<String>) -> Self {
+        Self { line: Some(line), cause: cause.into() }
+    }
+}
+
+/// One document of a file.
+#[derive(Clone, Debug)]
+pub struct Document {
+    pub value: Value,
+    /// The line and name of each key that a map gives again. As in kubectl, the last value counts.
+    pub repeated_keys: Vec<(usize, String)>,
+    root: Arc<tree::Node>,
+}
+
+impl Document {
+    /// The line of a field such as `spec.rules[0].match`, or of its nearest parent that exists.
+    /// A key with dots may be written as it is, or as `[key]` or `["key"]`.
+    pub fn line_of(&self, field_path: &str) -> usize {
+        self.root.line_of(field_path)
+    }
+}
+
+/// Reads a single value. Empty text is null.
+pub fn parse_value(text: &str) -> Result<Value, YamlError> {
+    check_size(text.len())?;
+    match parse_text(text.trim_start_matches('\u{feff}'))?.as_mut_slice() {
+        [] => Ok(Value::Null),
+        [only] => Ok(only.value.take()),
+        [_, second, ..] => Err(YamlError::at(
+            second.line_of(""),
+            "a second document starts here, but only one is expected",
+        )),
+    }
+}
+
+/// Reads a file of YAML documents or JSON objects, leaving out the empty ones.
+pub fn parse_documents(bytes: &[u8]) -> Result<Vec<Document>, YamlError> {
+    parse_text(&decode(bytes)?)
+}
+
+/// The text of a file saved as UTF-8 or UTF-16, without its byte order mark.
+pub fn decode(bytes: &[u8]) -> Result<String, YamlError> {
+    check_size(bytes.len())?;
+    let text = match bytes {
+        [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => decode_utf16(bytes, u16::from_le_bytes)?,
+        [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => decode_utf16(bytes, u16::from_be_bytes)?,
+        _ => match std::str::from_utf8(bytes) {
+            Ok(text) => text.to_owned(),
+            Err(error) => return Err(not_text(bytes.iter().take(error.valid_up_to()))),
+        },
+    };
+    // The parser would take a NUL for the end of the input and drop the rest.
+    if let Some((before, _)) = text.split_once('\0') {
+        return Err(not_text(before.as_bytes().iter()));
+    }
+    Ok(text.strip_prefix('\u{feff}').map(str::to_owned).unwrap_or(text))
+}
+
+fn decode_utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, YamlError> {
+    let (pairs, odd) = bytes.as_chunks::<2>();
+    let mut text = String::with_capacity(pairs.len());
+    for character in char::decode_utf16(pairs.iter().copied().map(unit)) {
+        text.push(character.map_err(|_| not_text(text.as_bytes().iter()))?);
+    }
+    if odd.is_empty() { Ok(text) } else { Err(not_text(text.as_bytes().iter())) }
+}
+
+fn not_text<'a>(before: impl Iterator<Item = &'a u8>) -> YamlError {
+    let line = 1 + before.filter(|byte| **byte == b'\n').count();
+    YamlError::at(line, "this is neither UTF-8 nor UTF-16 text; save the file as UTF-8")
+}
+
+fn check_size(bytes: usize) -> Result<(), YamlError> {
+    if bytes > MAX_BYTES {
+        return Err(YamlError {
+            line: None,
+            cause: "larger than the limit of 64 MiB; split it up".into(),
+        });
+    }
+    Ok(())
+}
+
+fn parse_text(text: &str) -> Result<Vec<Document>, YamlError> {
+    let mut reader = read::Reader::default();
+    match split_json_stream(text) {
+        None => reader.read(text, 0)?,
+        Some(objects) => {
+            let mut lines_before = 0;
+            for object in objects {
+                reader.read(&write::escape_json(object), lines_before)?;
+                lines_before += object.matches('\n').count();
+            }
+        }
+    }
+    Ok(reader.into_documents())
+}
+
+/// Cuts up JSON objects that follow one another, as `jq` prints them. Each is YAML; the whole is not.
+fn split_json_stream(text: &str) -> Option<Vec<&str>> {
+    if !text.trim_start().starts_with('{') {
+        return None;
+    }
+    let mut stream = serde_json::Deserializer::from_str(text).into_iter::<&RawValue>();
+    let (mut pieces, mut start) = (Vec::new(), 0);
+    while let Some(object) = stream.next() {
+        object.ok()?;
+        pieces.push(text.get(start..stream.byte_offset())?);
+        start = stream.byte_offset();
+    }
+    Some(pieces)
+}
