@@ -17,3 +17,5 @@ mod object;
 mod plan;
 mod sync;
 mod yaml;
+
+pub use cli::main;

@@ -1,3 +1,5 @@
 //! The kubeferry binary.
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    kubeferry::main()
+}

@@ -1,1 +1,176 @@
 //! The command line: one file a command.
+
+mod crds;
+mod run;
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::num::NonZero;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::Context;
+use clap::error::ErrorKind;
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+
+use crate::daemon::one_line;
+
+/// Keeps Kubernetes objects of any kind in step across clusters.
+///
+/// Without a command, it runs the daemon and takes the flags of `run`.
+#[derive(Parser)]
+#[command(name = "kubeferry", version, propagate_version = true)]
+struct Cli {
+    #[command(flatten)]
+    hub: HubArgs,
+    #[command(subcommand)]
+    command: Command,
+}
+
+/// How every command finds the hub.
+#[derive(Args, Clone, Debug)]
+struct HubArgs {
+    /// The hub's kubeconfig [default: as kubectl finds it, else the Pod's own account]
+    #[arg(long, global = true, value_name = "FILE", help_heading = "Hub")]
+    kubeconfig: Option<PathBuf>,
+    /// The hub's context in that kubeconfig [default: the current one]
+    #[arg(long, global = true, value_name = "NAME", help_heading = "Hub")]
+    context: Option<String>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the daemon
+    #[command(after_help = run::AFTER_HELP)]
+    Run(run::RunArgs),
+    /// Print the CustomResourceDefinitions
+    #[command(after_help = crds::AFTER_HELP)]
+    Crds,
+}
+
+/// Runs the program with the arguments and the environment of this process.
+pub fn main() -> ExitCode {
+    let cli = match parse(std::env::args_os().collect()) {
+        Ok(cli) => cli,
+        Err(error) if is_help(&error) => error.exit(),
+        Err(error) => return fail(&usage_error(&error), 2),
+    };
+    // It fails only if a program that embeds us has chosen a provider, which then serves.
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    match execute(cli) {
+        Ok(code) => code,
+        Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) => fail(&format!("{error:#}"), 1),
+    }
+}
+
+fn execute(Cli { hub: _, command }: Cli) -> anyhow::Result<ExitCode> {
+    match command {
+        Command::Run(arguments) => run::run(&arguments),
+        Command::Crds => crds::print(),
+    }
+}
+
+fn parse(mut arguments: Vec<OsString>) -> Result<Cli, clap::Error> {
+    let program = arguments.first().map(Path::new).and_then(Path::file_stem);
+    let mut command = Cli::command();
+    // Nobody who types `kubectl ferry` means to start a daemon with their own credentials.
+    if program.is_some_and(|program| program == "kubectl-ferry") {
+        command = command.bin_name("kubectl ferry");
+    } else if arguments.split_first().is_some_and(|(_, rest)| lacks_command(rest)) {
+        arguments.insert(1, "run".into());
+    }
+    Cli::from_arg_matches(&command.try_get_matches_from(arguments)?)
+}
+
+/// Whether the arguments, past the flags that all commands share, are the daemon's flags or none.
+fn lacks_command(arguments: &[OsString]) -> bool {
+    let mut words = arguments.iter().map(|word| word.to_string_lossy());
+    while let Some(word) = words.next() {
+        match &*word {
+            "--kubeconfig" | "--context" => drop(words.next()),
+            "-h" | "--help" | "-V" | "--version" => return false,
+            _ if word.starts_with("--kubeconfig=") || word.starts_with("--context=") => {}
+            _ => return word.starts_with('-'),
+        }
+    }
+    true
+}
+
+/// Runs a command's asynchronous part to its end.
+fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    // The work is mostly waiting, and each thread costs memory, so a large node does not get more.
+    const MAX_THREADS: usize = 4;
+    let mut runtime = tokio::runtime::Builder::new_multi_thread();
+    if std::env::var_os("TOKIO_WORKER_THREADS").is_none() {
+        runtime.worker_threads(
+            std::thread::available_parallelism().map_or(1, NonZero::get).min(MAX_THREADS),
+        );
+    }
+    // As much stack as the main thread has, for objects and templates nested to their limits.
+    let runtime =
+        runtime.thread_stack_size(8 << 20).enable_all().build().context("cannot start threads")?;
+    let outcome = runtime.block_on(work);
+    // A name lookup or a credential plugin that hangs must not hold up the exit.
+    runtime.shutdown_background();
+    outcome
+}
+
+fn is_help(error: &clap::Error) -> bool {
+    !error.use_stderr() || error.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand
+}
+
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+}
+
+/// The cause and the tips of clap's several paragraphs, as one line.
+fn usage_error(error: &clap::Error) -> String {
+    let text = error.to_string();
+    let paragraphs = text.trim_start_matches("error: ").split("\n\n");
+    let said = paragraphs.take_while(|part| {
+        !part.starts_with("Usage:") && !part.starts_with("For more information")
+    });
+    let said: Vec<_> =
+        said.map(|part| part.split_whitespace().collect::<Vec<_>>().join(" ")).collect();
+    format!("{}; see --help", said.join("; "))
+}
+
+fn fail(why: &str, code: u8) -> ExitCode {
+    // With stderr closed there is nobody left to tell.
+    let _ = writeln!(io::stderr(), "error: {}", one_line(why));
+    ExitCode::from(code)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse_line(line: &str) -> Result<Cli, clap::Error> {
+        parse(line.split_whitespace().map(Into::into).collect())
+    }
+
+    #[test]
+    fn the_definitions_are_consistent() {
+        Cli::command().debug_assert();
+    }
+
+    #[test]
+    fn without_a_command_it_runs_the_daemon_unless_it_is_a_plugin() {
+        for line in
+            ["kubeferry", "kubeferry --context crds", "kubeferry --kubeconfig=a --workers 2"]
+        {
+            assert!(matches!(parse_line(line).unwrap().command, Command::Run(_)), "{line}");
+        }
+        assert!(matches!(parse_line("kubeferry --context a crds").unwrap().command, Command::Crds));
+        assert!(parse_line("/bin/kubectl-ferry").is_err_and(|error| is_help(&error)));
+    }
+
+    #[test]
+    fn a_mistake_is_one_line_with_its_tip() {
+        assert_eq!(
+            usage_error(&parse_line("kubeferry --wrokers 2").err().unwrap()),
+            "unexpected argument '--wrokers' found; tip: a similar argument exists: '--workers'; see --help"
+        );
+    }
+}

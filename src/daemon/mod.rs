@@ -1,1 +1,10 @@
 //! The long-running process: wiring, the rule reconciler, status and the Lease.
+
+mod http;
+mod logging;
+mod process;
+mod settings;
+
+pub use logging::{one_line, start as start_logging};
+pub use process::run;
+pub use settings::{Resolved, Settings, resolve as resolve_settings};

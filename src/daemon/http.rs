@@ -1,0 +1,116 @@
+//! `/metrics`, `/healthz` and `/readyz`.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::State;
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use parking_lot::Mutex;
+use tokio::net::TcpListener;
+use tokio::task::JoinSet;
+use tracing::{info, warn};
+
+use super::settings::{ListenAddress, Settings};
+use crate::metrics;
+
+/// Something that the daemon needs before it can sync.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Need {
+    Hub,
+    Crds,
+    Lease,
+    Clusters,
+}
+
+/// What the daemon lacks, as `/readyz` tells it. A standby lacks nothing.
+#[derive(Clone)]
+pub struct Readiness(Arc<Mutex<BTreeMap<Need, String>>>);
+
+impl Readiness {
+    pub fn starting() -> Self {
+        let needs = [
+            (Need::Hub, "connecting to the hub".into()),
+            (Need::Crds, "the CRDs are not checked yet".into()),
+        ];
+        Self(Arc::new(Mutex::new(needs.into())))
+    }
+
+    /// Records why a need is not met, and logs it unless that is known already.
+    pub fn lacks(&self, need: Need, why: String) {
+        let known = self.0.lock().insert(need, why.clone());
+        if known.as_ref() != Some(&why) {
+            warn!("{why}");
+        }
+    }
+
+    pub fn has(&self, need: Need) {
+        self.0.lock().remove(&need);
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot listen on --{endpoint}-addr: {cause}; choose another address, or 0 to turn it off")]
+pub struct ListenError {
+    endpoint: &'static str,
+    cause: io::Error,
+}
+
+/// Serves the endpoints until the returned tasks are dropped.
+pub async fn serve(
+    settings: &Settings,
+    readiness: &Readiness,
+) -> Result<JoinSet<io::Result<()>>, ListenError> {
+    let metrics = Router::new().route("/metrics", get(scrape));
+    let health = Router::new().route("/healthz", get(async || "ok\n")).route("/readyz", get(ready));
+    let endpoints =
+        [("metrics", &settings.metrics_addr, metrics), ("health", &settings.health_addr, health)];
+
+    // Both are bound before either is announced, so that a busy port is the only line logged.
+    let mut bound = Vec::new();
+    for (endpoint, address, routes) in endpoints {
+        let listening = listen(address).await.map_err(|cause| ListenError { endpoint, cause })?;
+        bound.extend(listening.map(|(listener, address)| (endpoint, listener, address, routes)));
+    }
+    let mut servers = JoinSet::new();
+    for (endpoint, listener, address, routes) in bound {
+        info!(endpoint, %address, "listening");
+        servers.spawn(axum::serve(listener, routes.with_state(readiness.clone())).into_future());
+    }
+    Ok(servers)
+}
+
+async fn listen(address: &ListenAddress) -> io::Result<Option<(TcpListener, SocketAddr)>> {
+    let listener = match *address {
+        ListenAddress::Off => return Ok(None),
+        ListenAddress::Host(ref host, port) => TcpListener::bind((host.as_str(), port)).await?,
+        // The IPv6 wildcard takes both families; the other serves hosts that have no IPv6.
+        ListenAddress::Everywhere(port) => {
+            let wildcards = [
+                SocketAddr::from((Ipv6Addr::UNSPECIFIED, port)),
+                (Ipv4Addr::UNSPECIFIED, port).into(),
+            ];
+            TcpListener::bind(wildcards.as_slice()).await?
+        }
+    };
+    let address = listener.local_addr()?;
+    Ok(Some((listener, address)))
+}
+
+async fn scrape() -> Response {
+    match metrics::render() {
+        Ok(page) => ([(header::CONTENT_TYPE, metrics::CONTENT_TYPE)], page).into_response(),
+        Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
+    }
+}
+
+async fn ready(State(readiness): State<Readiness>) -> (StatusCode, String) {
+    match readiness.0.lock().values().next() {
+        None => (StatusCode::OK, "ok\n".into()),
+        Some(why) => (StatusCode::SERVICE_UNAVAILABLE, format!("{why}\n")),
+    }
+}

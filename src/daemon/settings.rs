@@ -1,0 +1,181 @@
+//! The daemon's settings: every flag, its default and its meaning.
+
+mod layers;
+mod values;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{ArgAction, Parser, ValueEnum};
+
+pub use self::layers::{Resolved, resolve};
+pub use self::values::ListenAddress;
+
+const SPEED: &str = "Speed and timing";
+const MONITORING: &str = "Monitoring";
+const AVAILABILITY: &str = "Leader election and shards";
+const CLUSTERS: &str = "Clusters";
+const PEERS: &str = "Peer groups";
+
+/// Everything that configures the daemon. The comments on its fields are the flags' help.
+#[derive(Clone, Debug, Parser)]
+#[command(about = None, long_about = None, args_override_self = true, mut_args = values::allow_go_forms)]
+pub struct Settings {
+    /// The hub's kubeconfig. Its flag is shared by all commands.
+    #[arg(skip)]
+    pub kubeconfig: Option<PathBuf>,
+    /// The hub's context. Its flag is shared by all commands.
+    #[arg(skip)]
+    pub context: Option<String>,
+
+    /// A YAML file whose keys are these flags' names
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// Print the settings in effect, as a file for --config, and exit
+    #[arg(long)]
+    pub dump_config: bool,
+    /// The namespace of Leases and of the Secrets that register clusters
+    #[arg(long, short, default_value = "cluster-registry", value_parser = values::dns_label)]
+    pub namespace: String,
+    /// Create or upgrade the CRDs at start; newer ones are left alone
+    #[arg(long)]
+    pub install_crds: bool,
+
+    /// Writes in flight per target cluster
+    #[arg(long, help_heading = SPEED, value_name = "N", default_value = "8", value_parser = values::worker_count)]
+    pub workers: usize,
+    /// Clusters being connected or reconfigured at once
+    #[arg(long, help_heading = SPEED, value_name = "N", default_value = "16", value_parser = values::worker_count)]
+    pub cluster_workers: usize,
+    /// Writes a second per copy; later ones wait, and the last value arrives
+    #[arg(long, help_heading = SPEED, value_name = "RATE", default_value = "5", value_parser = values::rate)]
+    pub object_rate: f64,
+    /// Writes to one copy before --object-rate applies
+    #[arg(long, help_heading = SPEED, value_name = "N", default_value = "10", value_parser = values::count::<1>)]
+    pub object_burst: u32,
+    /// Requests a second per cluster; 0 is unlimited
+    #[arg(long, help_heading = SPEED, value_name = "N", default_value = "200", value_parser = values::count::<0>)]
+    pub cluster_qps: u32,
+    /// Requests to one cluster before --cluster-qps applies
+    #[arg(long, help_heading = SPEED, value_name = "N", default_value = "400", value_parser = values::count::<0>)]
+    pub cluster_burst: u32,
+    /// The deadline of every request but a watch; for a list, the time without progress
+    #[arg(long, help_heading = SPEED, value_name = "TIME", default_value = "10s", value_parser = values::duration)]
+    pub request_timeout: Duration,
+    /// How often each cluster's health is checked
+    #[arg(long, help_heading = SPEED, value_name = "TIME", default_value = "15s", value_parser = values::duration)]
+    pub health_interval: Duration,
+    /// How often the counts in a rule's status are refreshed; a change of state is written at once
+    #[arg(long, help_heading = SPEED, value_name = "TIME", default_value = "5s", value_parser = values::duration)]
+    pub status_interval: Duration,
+    /// How often both sides are listed again and repaired
+    #[arg(long, help_heading = SPEED, value_name = "TIME", default_value = "10m", value_parser = values::duration)]
+    pub resync_interval: Duration,
+
+    /// Where /metrics is served; 0 turns it off
+    #[arg(long, help_heading = MONITORING, value_name = "ADDRESS", default_value = ":8080")]
+    pub metrics_addr: ListenAddress,
+    /// Where /healthz and /readyz are served; 0 turns them off
+    #[arg(long, help_heading = MONITORING, value_name = "ADDRESS", default_value = ":8090")]
+    pub health_addr: ListenAddress,
+    /// The form of log lines [default: console on a terminal, else json]
+    #[arg(long, help_heading = MONITORING, value_name = "FORMAT")]
+    pub log_format: Option<LogFormat>,
+    /// 1 adds debugging lines, 2 adds traces, -1 leaves only warnings and errors
+    #[arg(long, help_heading = MONITORING, value_name = "N", default_value = "0", value_parser = values::verbosity)]
+    pub log_verbosity: i32,
+
+    /// Sync only while holding a Lease, so that several replicas can run
+    #[arg(long, help_heading = AVAILABILITY)]
+    pub enable_leader_election: bool,
+    /// The Lease's name; a named shard appends its own
+    #[arg(long, help_heading = AVAILABILITY, value_name = "NAME", value_parser = values::object_name)]
+    #[arg(default_value = "cluster-registry-leader-election")]
+    pub leader_election_name: String,
+    /// The Lease's namespace [default: --namespace]
+    #[arg(long, help_heading = AVAILABILITY, value_name = "NAMESPACE", value_parser = values::dns_label)]
+    pub leader_election_namespace: Option<String>,
+    /// How long standbys wait for a silent leader, which stops writing after two thirds of it
+    #[arg(long, help_heading = AVAILABILITY, value_name = "TIME", default_value = "15s")]
+    #[arg(value_parser = values::lease_duration)]
+    pub leader_election_lease_duration: Duration,
+    /// Give up the Lease on a clean stop, so that a standby takes over at once
+    #[arg(long, help_heading = AVAILABILITY, default_value = "true")]
+    pub leader_election_release_on_exit: bool,
+    /// Run only the rules labelled kubeferry.io/shard=NAME [default: the unlabelled rules]
+    #[arg(long, help_heading = AVAILABILITY, value_name = "NAME", value_parser = values::dns_label)]
+    pub shard: Option<String>,
+
+    /// Make and keep a Cluster for each Secret of these kinds
+    #[arg(long, help_heading = CLUSTERS, value_name = "SOURCE", value_delimiter = ',')]
+    pub import: Vec<Import>,
+    /// Where --import=argocd looks
+    #[arg(long, help_heading = CLUSTERS, value_name = "NAMESPACE", default_value = "argocd")]
+    #[arg(value_parser = values::dns_label)]
+    pub argocd_namespace: String,
+    /// A credential program that kubeconfigs in Secrets may run; repeatable
+    #[arg(long = "allow-exec-plugin", help_heading = CLUSTERS, value_name = "PROGRAM", value_delimiter = ',')]
+    pub allow_exec_plugins: Vec<String>,
+    /// Picks among a Cluster's kubernetesApiEndpoints, by clientNetwork
+    #[arg(long, help_heading = CLUSTERS, value_name = "NAME", default_value = "default")]
+    pub network_name: String,
+
+    /// Take part in a peer group, where every cluster runs the daemon and syncs the registry itself
+    #[arg(long, help_heading = PEERS)]
+    pub peer_group: bool,
+    /// Create the Cluster for this cluster under this name; implies --peer-group
+    #[arg(long, help_heading = PEERS, value_name = "NAME", value_parser = values::object_name)]
+    pub provision_local_cluster: Option<String>,
+    /// The address at which peers reach this cluster's API server
+    #[arg(long, help_heading = PEERS, value_name = "ADDRESS")]
+    pub apiserver_endpoint_address: Option<String>,
+    /// Publish a Secret with which peers read this cluster
+    #[arg(long, help_heading = PEERS, default_value = "true")]
+    pub manage_local_cluster_secret: bool,
+    /// Let peers pull Clusters, their Secrets and rules from this cluster
+    #[arg(long, help_heading = PEERS, default_value = "true")]
+    pub core_resources_source_enabled: bool,
+    /// The ServiceAccount, in --namespace, whose token that Secret holds
+    #[arg(long, help_heading = PEERS, value_name = "NAME", value_parser = values::object_name)]
+    #[arg(default_value = "cluster-registry-controller-reader")]
+    pub reader_service_account_name: String,
+}
+
+/// The form of log lines.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum LogFormat {
+    Console,
+    Json,
+}
+
+/// A family of credential Secrets from which Clusters are made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Import {
+    /// Kubeconfig Secrets in --namespace that are labelled kubeferry.io/cluster=true
+    Secrets,
+    /// Cluster API's kubeconfig Secrets
+    ClusterApi,
+    /// Argo CD's cluster Secrets
+    Argocd,
+}
+
+impl Settings {
+    /// Adds the daemon's flags to a command. Their values are checked later, by [`resolve`], alike
+    /// with those from elsewhere.
+    pub fn flags(command: clap::Command) -> clap::Command {
+        Self::checked_flags(command).mut_args(|flag| match flag.get_possible_values().as_slice() {
+            [] => flag.value_parser(clap::value_parser!(std::ffi::OsString)),
+            _ => flag,
+        })
+    }
+
+    /// Our flags, and those of the predecessor that are accepted and ignored.
+    fn checked_flags(command: clap::Command) -> clap::Command {
+        let ignored = layers::IGNORED_FLAGS.iter().map(|&(name, is_switch, _)| {
+            let flag = clap::Arg::new(name).long(name).hide(true);
+            if is_switch { values::allow_go_forms(flag.action(ArgAction::SetTrue)) } else { flag }
+        });
+        let own = <Self as clap::CommandFactory>::command();
+        command.args(own.get_arguments()).args(ignored).args_override_self(true)
+    }
+}
