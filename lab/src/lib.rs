@@ -1,1 +1,44 @@
-//! Real Kubernetes API servers on loopback.
+//! Real Kubernetes API servers on loopback, for kubeferry's tests, demo and benchmarks.
+//!
+//! ```no_run
+//! use kubeferry_lab::{Server, config_map};
+//!
+//! let server = Server::start("hub").unwrap();
+//! let user = server.user("alice");
+//! user.client().apply(&config_map("greeting", "hello"));
+//! server.client().config_maps().wait("greeting", |found| found["data"]["value"] == "hello");
+//! ```
+//!
+//! Every call blocks, and panics with the cause when it fails; the `try_` twins return the failure
+//! instead. No process or file outlives the program that started it, however that program ends.
+
+mod audit;
+mod client;
+mod daemon;
+mod etcd;
+mod http;
+mod objects;
+mod pki;
+mod port;
+mod process;
+mod reaper;
+mod relay;
+mod server;
+mod tools;
+mod user;
+mod wait;
+
+pub use audit::{Audit, AuditEntry};
+pub use client::{Client, Failure};
+pub use daemon::{Daemon, Metrics};
+pub use http::{Reply, Transport, runtime};
+pub use objects::{Objects, Watch, config_map, documents, secret};
+pub use pki::{Authority, Identity, SERVER_NAME};
+pub use port::Port;
+pub use process::{Output, Process, command, run};
+pub use reaper::{scratch_dir, scratch_file};
+pub use relay::{Call, Fault, Injection, Relay};
+pub use server::{AuditLevel, Backup, Server, ServerOptions};
+pub use tools::tool;
+pub use user::{User, kubeconfig};
+pub use wait::{Outcome, barrier, eventually, eventually_eq, stays, wait_for};

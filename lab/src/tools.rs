@@ -1,0 +1,96 @@
+//! Finds the programs that the lab runs, and installs them when they are missing.
+
+use std::env;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use crate::reaper;
+
+/// Each program with its pinned conda-forge package.
+const PACKAGES: [(&str, &str); 6] = [
+    ("kube-apiserver", "kubernetes-server=1.34.3"),
+    ("kube-controller-manager", "kubernetes-server=1.34.3"),
+    ("etcd", "etcd=3.4.16"),
+    ("kubectl", "kubernetes-client=1.34.3"),
+    ("helm", "kubernetes-helm=4.2.0"),
+    ("actionlint", "actionlint=1.7.12"),
+];
+
+/// The path of a program, from `KUBEBUILDER_ASSETS` or `PATH`.
+///
+/// Failing that, `kube-apiserver`, `kube-controller-manager`, `etcd`, `kubectl`, `helm` and
+/// `actionlint` are installed from conda-forge into `kubeferry-lab` in the user's cache folder.
+pub fn tool(name: &str) -> Result<PathBuf> {
+    if let Some(found) = search("KUBEBUILDER_ASSETS", name).or_else(|| search("PATH", name)) {
+        return Ok(found);
+    }
+    let Some((_, package)) = PACKAGES.iter().find(|(program, _)| *program == name) else {
+        bail!("{name} is not on PATH: install it with your system's package manager");
+    };
+    let prefix = install(package)
+        .with_context(|| format!("{name} is in neither KUBEBUILDER_ASSETS nor PATH"))?;
+    Ok(prefix.join("bin").join(name))
+}
+
+fn search(variable: &str, name: &str) -> Option<PathBuf> {
+    env::split_paths(&env::var_os(variable)?)
+        .map(|folder| folder.join(name))
+        .find(|path| path.is_file())
+}
+
+fn cache_dir() -> Result<PathBuf> {
+    let base = env::var_os("XDG_CACHE_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
+    let base = base
+        .or_else(|| Some(env::home_dir()?.join(".cache")))
+        .context("set HOME or XDG_CACHE_HOME")?;
+    Ok(base.join("kubeferry-lab"))
+}
+
+fn install(package: &str) -> Result<PathBuf> {
+    let cache = cache_dir()?;
+    let prefix = cache.join(package.replace('=', "-"));
+    let complete = prefix.join(".complete");
+    if complete.exists() {
+        return Ok(prefix);
+    }
+    let installer =
+        ["micromamba", "mamba", "conda"].into_iter().find_map(|name| search("PATH", name));
+    let Some(installer) = installer else {
+        bail!(
+            "install micromamba, mamba or conda so that the lab can fetch {package}, or put the program on PATH"
+        );
+    };
+
+    fs::create_dir_all(&cache).with_context(|| format!("cannot create {}", cache.display()))?;
+    let lock = File::create(cache.join("lock"))?;
+    lock.lock()?;
+    if !complete.exists() {
+        create_environment(&installer, package, &prefix)?;
+        File::create(complete)?;
+    }
+    Ok(prefix)
+}
+
+fn create_environment(installer: &Path, package: &str, prefix: &Path) -> Result<()> {
+    eprintln!("Installing {package} from conda-forge into {}", prefix.display());
+    if prefix.exists() {
+        fs::remove_dir_all(prefix).context("cannot remove an interrupted installation")?;
+    }
+    let mut create = Command::new(installer);
+    create.args([
+        "create",
+        "--yes",
+        "--quiet",
+        "--override-channels",
+        "--channel",
+        "conda-forge",
+        "--prefix",
+    ]);
+    let output = reaper::adopt(create.arg(prefix).arg(package).stdin(Stdio::null())).output()?;
+    let cause = String::from_utf8_lossy(&output.stderr);
+    ensure!(output.status.success(), "{} cannot install {package}:\n{cause}", installer.display());
+    Ok(())
+}

@@ -1,0 +1,7 @@
+//! End-to-end tests: the real binary on real API servers. [`support`] tells how to write one.
+//!
+//! They form one program, so that they can share servers.
+
+pub mod support;
+
+mod lab;

@@ -1,0 +1,86 @@
+//! The frame of the end-to-end tests. A test is a plain, blocking `#[test]`:
+//!
+//! ```ignore
+//! use crate::support::*;
+//!
+//! let world = World::new();                 // a hub with our CRDs, for this test alone
+//! let east = world.spoke("east");           // registered; see `spoke_with` for labels, relays, ...
+//! let _daemon = world.start();              // its log is shown if the test fails
+//! world.rule("pull", "
+//!     groupVersionKind: {version: v1, kind: ConfigMap}
+//!     rules: [{match: [{namespaces: [$NS]}]}]");
+//! east.apply(&config_map("a", "1"));        // hub and spokes are clients in the namespace $NS
+//! world.hub.config_maps().wait_value("a", "1");
+//! world.wait_ready("pull");
+//!
+//! let writes = world.hub.audit().since_now().writes().resource("configmaps");  // the daemon's own
+//! world.barrier(&east, &world.hub);         // rather than a sleep, before asserting an absence
+//! writes.except(BARRIER).assert_none();
+//! world.cli(&["status"]).exits(0);
+//! ```
+//!
+//! - The hub has a new cluster ID and nothing in it, so rules and Clusters may have any name.
+//! - Spokes are shared with the tests that run alongside. Limit each rule to your namespaces, and
+//!   put [`World::ns`] into the name of whatever else you make there (`world.name("x")`, or `$NS` in
+//!   YAML), CRD groups included. All such objects are erased when the world is dropped.
+//! - A test that stops, restores or reconfigures a server, or changes our CRDs, asks for a private
+//!   one. That costs seconds of CPU; a relay, which can play dead, costs nothing.
+//! - `LAB_PATIENCE=10` makes a failing wait give up after 10 s.
+
+mod pool;
+mod site;
+mod status;
+mod world;
+
+pub use std::time::Duration;
+
+pub use kubeferry_lab::*;
+pub use serde_json::{Value, json};
+pub use site::{Site, SiteBuilder};
+pub use status::{condition, is_ready, problems};
+pub use world::{BARRIER, World};
+
+/// The group and version of our CRDs.
+pub const API_VERSION: &str = "clusterregistry.k8s.cisco.com/v1alpha1";
+
+/// The binary under test, with no way to find a cluster. See [`World::command`] for one that has.
+pub fn kubeferry() -> std::process::Command {
+    command(env!("CARGO_BIN_EXE_kubeferry"))
+}
+
+/// The object with these labels added.
+pub fn labelled(mut object: Value, labels: &[(&str, &str)]) -> Value {
+    for (key, value) in labels {
+        object["metadata"]["labels"][key] = json!(value);
+    }
+    object
+}
+
+/// An object's UID.
+#[track_caller]
+pub fn uid(object: &Value) -> &str {
+    object["metadata"]["uid"].as_str().expect("a stored object has a uid")
+}
+
+/// A CRD at version `v1` that accepts any content and has a status subresource. `scope` is
+/// `Namespaced` or `Cluster`.
+pub fn open_crd(group: &str, kind: &str, scope: &str) -> Value {
+    let plural = format!("{}s", kind.to_lowercase());
+    json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": format!("{plural}.{group}")},
+        "spec": {
+            "group": group,
+            "scope": scope,
+            "names": {"kind": kind, "plural": plural},
+            "versions": [{
+                "name": "v1",
+                "served": true,
+                "storage": true,
+                "subresources": {"status": {}},
+                "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}},
+            }],
+        },
+    })
+}
