@@ -41,6 +41,7 @@ struct State {
     rules: BTreeMap<String, RuleSeries>,
     /// Indexed by [`Throttle`].
     throttled: [u64; 3],
+    shard: String,
     leader: bool,
     crds_compatible: Option<bool>,
 }
@@ -130,6 +131,11 @@ pub fn rule_state(rule: &str, ready: bool, copies: &[(&'static str, u64)]) {
 /// Drops the series of a rule that was deleted or moved to another shard.
 pub fn forget_rule(rule: &str) {
     STATE.lock().rules.remove(rule);
+}
+
+/// Records which shard this process belongs to.
+pub fn shard(name: &str) {
+    name.clone_into(&mut STATE.lock().shard);
 }
 
 /// Records whether this process runs the rules.
@@ -259,12 +265,8 @@ impl Page<'_> {
             MetricType::Histogram,
         )?)?;
 
-        self.single(
-            "leader",
-            Gauge,
-            "Whether this process runs its shard's rules.",
-            Some(state.leader.into()),
-        )?;
+        let leader = vec![(vec![("shard", state.shard.as_str())], state.leader.into())];
+        self.family("leader", Gauge, "Whether this process runs its shard's rules.", leader)?;
         let help = "Whether the installed CRDs have all of kubeferry's fields. Nothing syncs without them.";
         self.single("crds_compatible", Gauge, help, state.crds_compatible.map(f64::from))?;
         let version = vec![(vec![("version", env!("CARGO_PKG_VERSION"))], 1.)];

@@ -13,6 +13,8 @@ pub const RESYNC: &str = "kubeferry.io/resync";
 pub const SHARD: &str = "kubeferry.io/shard";
 /// Finalizer on a rule with `onRuleDelete: Delete`.
 pub const FINALIZER: &str = "kubeferry.io/delete-copies";
+/// Annotation on a CRD: the release that generated it.
+pub const CRD_RELEASE: &str = "kubeferry.io/release";
 
 /// Label on the objects that `join` makes.
 pub const JOINED: &str = "kubeferry.io/joined";

@@ -4,10 +4,16 @@ use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
 use super::{Cluster, ClusterFeature, ResourceSyncRule};
+use crate::names;
 
 /// The definitions of `Cluster`, `ClusterFeature` and `ResourceSyncRule`, ready to apply.
 pub fn crds() -> Vec<Value> {
-    [Cluster::crd(), ClusterFeature::crd(), ResourceSyncRule::crd()].map(|crd| json!(crd)).into()
+    let mut crds =
+        [Cluster::crd(), ClusterFeature::crd(), ResourceSyncRule::crd()].map(|crd| json!(crd));
+    for crd in &mut crds {
+        crd["metadata"]["annotations"][names::CRD_RELEASE] = env!("CARGO_PKG_VERSION").into();
+    }
+    crds.into()
 }
 
 #[cfg(test)]
@@ -18,8 +24,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn config_holds_the_generated_crds() {
-        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("config/crds");
+    fn config_and_the_chart_hold_the_generated_crds() {
+        for folder in ["config/crds", "charts/kubeferry/crds"] {
+            assert_generated(&Path::new(env!("CARGO_MANIFEST_DIR")).join(folder));
+        }
+    }
+
+    fn assert_generated(folder: &Path) {
         for crd in crds() {
             let file =
                 folder.join(format!("{}.yaml", crd["spec"]["names"]["plural"].as_str().unwrap()));

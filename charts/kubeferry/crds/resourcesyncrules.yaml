@@ -1,0 +1,786 @@
+# Generated from src/api. Refresh with `UPDATE_CRDS=1 cargo test --lib crds`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    kubeferry.io/release: 0.1.0
+  name: resourcesyncrules.clusterregistry.k8s.cisco.com
+spec:
+  group: clusterregistry.k8s.cisco.com
+  names:
+    kind: ResourceSyncRule
+    plural: resourcesyncrules
+    shortNames:
+    - rsr
+    singular: resourcesyncrule
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.groupVersionKind.kind
+      name: Kind
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.reason
+      name: Reason
+      type: string
+    - jsonPath: .status.counts.inSync
+      name: Synced
+      type: integer
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.counts.sources
+      name: Sources
+      priority: 1
+      type: integer
+    - jsonPath: .status.counts.targets
+      name: Targets
+      priority: 1
+      type: integer
+    - jsonPath: .status.counts.pending
+      name: Pending
+      priority: 1
+      type: integer
+    - jsonPath: .status.counts.conflicting
+      name: Conflicting
+      priority: 1
+      type: integer
+    - jsonPath: .status.counts.frozen
+      name: Frozen
+      priority: 1
+      type: integer
+    - jsonPath: .status.counts.failed
+      name: Failed
+      priority: 1
+      type: integer
+    - jsonPath: .status.counts.held
+      name: Held
+      priority: 1
+      type: integer
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Keeps copies of the matching objects of one kind in step across clusters.
+        properties:
+          spec:
+            description: What a rule copies, from where and to where.
+            properties:
+              clusterFeatureMatch:
+                description: A source cluster is read only while its ClusterFeatures satisfy every entry.
+                items:
+                  description: Is satisfied by a ClusterFeature that has this name and these labels.
+                  properties:
+                    featureName:
+                      description: The feature's `spec.featureName`; any if omitted.
+                      type: string
+                    matchExpressions:
+                      description: Further requirements on the feature's labels.
+                      items:
+                        description: A requirement on one label or annotation.
+                        properties:
+                          key:
+                            description: The key of the label or annotation.
+                            type: string
+                          operator:
+                            description: '`In`, `NotIn`, `Exists` or `DoesNotExist`.'
+                            type: string
+                          values:
+                            description: The values for `In` and `NotIn`; none for the other operators.
+                            items:
+                              type: string
+                            type: array
+                        required:
+                        - key
+                        - operator
+                        type: object
+                      type: array
+                    matchLabels:
+                      additionalProperties:
+                        type: string
+                      description: Labels that the feature must have.
+                      type: object
+                  type: object
+                type: array
+              from:
+                description: The clusters to read from. Without `from` and `to`, every spoke is copied to the hub.
+                nullable: true
+                properties:
+                  clusterSelector:
+                    description: Selects spokes by the labels of their Cluster objects; `{}` selects all. It never selects the hub.
+                    nullable: true
+                    properties:
+                      matchExpressions:
+                        description: Further requirements on the labels.
+                        items:
+                          description: A requirement on one label or annotation.
+                          properties:
+                            key:
+                              description: The key of the label or annotation.
+                              type: string
+                            operator:
+                              description: '`In`, `NotIn`, `Exists` or `DoesNotExist`.'
+                              enum:
+                              - In
+                              - NotIn
+                              - Exists
+                              - DoesNotExist
+                              type: string
+                            values:
+                              description: The values for `In` and `NotIn`; none for the other operators.
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                          x-kubernetes-validations:
+                          - message: In and NotIn need values; Exists and DoesNotExist take none
+                            rule: (self.operator == 'In' || self.operator == 'NotIn') == (has(self.values) && size(self.values) > 0)
+                        type: array
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        description: Labels that must have exactly these values.
+                        type: object
+                    type: object
+                  clusters:
+                    description: Names of Cluster objects.
+                    items:
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                    nullable: true
+                    type: array
+                  local:
+                    description: True reads from the hub.
+                    nullable: true
+                    type: boolean
+                type: object
+                x-kubernetes-validations:
+                - message: 'give local, clusters or clusterSelector; `clusterSelector: {}` is every spoke'
+                  rule: has(self.local) || has(self.clusters) || has(self.clusterSelector)
+              groupVersionKind:
+                description: The kind of the sources. `version` and `kind` are needed; omit `group` for core kinds.
+                properties:
+                  group:
+                    description: The API group, such as `apps`.
+                    type: string
+                  kind:
+                    description: The kind, such as `Deployment`.
+                    type: string
+                  version:
+                    description: The version alone, such as `v1`.
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - message: 'version and kind are needed, as in {version: v1, kind: Secret}'
+                  rule: has(self.version) && self.version != '' && has(self.kind) && self.kind != ''
+              policy:
+                description: What to do about conflicts, deletions and fields that cannot change.
+                nullable: true
+                properties:
+                  createNamespace:
+                    description: True creates a copy's namespace if it is missing. By default the copy waits for it.
+                    nullable: true
+                    type: boolean
+                  deletionDelay:
+                    description: A source that returns within this time keeps its copies, such as `90s` or `1h30m`. The default is `1s`.
+                    maxLength: 32
+                    nullable: true
+                    pattern: ^(0|([0-9]+(\.[0-9]+)?(ms|s|m|h))+)$
+                    type: string
+                  deletionLimit:
+                    description: More inferred deletions than this in 10 minutes are held for approval. The default is 20.
+                    format: int64
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  ignoreFields:
+                    description: Paths that are left to the target, such as `/spec/replicas`, written as in `overrides`.
+                    items:
+                      pattern: ^/.
+                      type: string
+                    type: array
+                  onConflict:
+                    description: What to do when an unmarked object is in a copy's place.
+                    enum:
+                    - Skip
+                    - Adopt
+                    nullable: true
+                    type: string
+                  onImmutableChange:
+                    description: What to do when the server refuses an update because a field is immutable.
+                    enum:
+                    - Fail
+                    - Recreate
+                    nullable: true
+                    type: string
+                  onRuleDelete:
+                    description: What to do with a copy that is no longer wanted.
+                    enum:
+                    - Delete
+                    - Orphan
+                    nullable: true
+                    type: string
+                  onSourceDelete:
+                    description: What to do with a copy that is no longer wanted.
+                    enum:
+                    - Delete
+                    - Orphan
+                    nullable: true
+                    type: string
+                type: object
+              rules:
+                description: An object is copied if any entry matches it, with the mutations of all that do.
+                items:
+                  description: Which objects to copy, and how to change them.
+                  properties:
+                    match:
+                      description: The entry matches an object if any item does. Without items it matches every object.
+                      items:
+                        description: Matches an object that satisfies every field given.
+                        properties:
+                          annotations:
+                            description: The object's annotations satisfy one of these selectors.
+                            items:
+                              description: A selector over annotations. All its parts must hold.
+                              properties:
+                                matchAnnotations:
+                                  additionalProperties:
+                                    type: string
+                                  description: Annotations that must have exactly these values.
+                                  type: object
+                                matchExpressions:
+                                  description: Further requirements on the annotations.
+                                  items:
+                                    description: A requirement on one label or annotation.
+                                    properties:
+                                      key:
+                                        description: The key of the label or annotation.
+                                        type: string
+                                      operator:
+                                        description: '`In`, `NotIn`, `Exists` or `DoesNotExist`.'
+                                        type: string
+                                      values:
+                                        description: The values for `In` and `NotIn`; none for the other operators.
+                                        items:
+                                          type: string
+                                        type: array
+                                    required:
+                                    - key
+                                    - operator
+                                    type: object
+                                  type: array
+                              type: object
+                            type: array
+                          content:
+                            description: The object has all of these values.
+                            items:
+                              description: A value that an object must have.
+                              properties:
+                                key:
+                                  description: A gjson path into the object, such as `spec.ports.0.name`.
+                                  type: string
+                                value:
+                                  description: A string is compared with what is found as text, an integer as a number.
+                                  x-kubernetes-int-or-string: true
+                              required:
+                              - key
+                              - value
+                              type: object
+                            type: array
+                          expression:
+                            description: A CEL expression over `object` that must be true. `"true"` matches every object.
+                            maxLength: 4096
+                            minLength: 1
+                            nullable: true
+                            type: string
+                          labels:
+                            description: The object's labels satisfy one of these selectors.
+                            items:
+                              description: A Kubernetes label selector. All its parts must hold.
+                              properties:
+                                matchExpressions:
+                                  description: Further requirements on the labels.
+                                  items:
+                                    description: A requirement on one label or annotation.
+                                    properties:
+                                      key:
+                                        description: The key of the label or annotation.
+                                        type: string
+                                      operator:
+                                        description: '`In`, `NotIn`, `Exists` or `DoesNotExist`.'
+                                        type: string
+                                      values:
+                                        description: The values for `In` and `NotIn`; none for the other operators.
+                                        items:
+                                          type: string
+                                        type: array
+                                    required:
+                                    - key
+                                    - operator
+                                    type: object
+                                  type: array
+                                matchLabels:
+                                  additionalProperties:
+                                    type: string
+                                  description: Labels that must have exactly these values.
+                                  type: object
+                              type: object
+                            type: array
+                          namespaces:
+                            description: The object is in one of these namespaces. Cluster-scoped objects always pass.
+                            items:
+                              type: string
+                            type: array
+                          objectKey:
+                            description: The object's exact name and namespace. A part that is omitted is not compared.
+                            nullable: true
+                            properties:
+                              name:
+                                description: The object's name.
+                                type: string
+                              namespace:
+                                description: The object's namespace.
+                                type: string
+                            type: object
+                        type: object
+                      type: array
+                    mutations:
+                      description: Changes to the copies of the objects that this entry matches.
+                      nullable: true
+                      properties:
+                        annotations:
+                          description: Annotations to add and remove.
+                          nullable: true
+                          properties:
+                            add:
+                              additionalProperties:
+                                type: string
+                              description: Keys to set, with literal values.
+                              type: object
+                            remove:
+                              description: Keys to remove.
+                              items:
+                                type: string
+                              type: array
+                          type: object
+                        groupVersionKind:
+                          description: Gives the copy another kind. A part that is omitted stays as in the source.
+                          nullable: true
+                          properties:
+                            group:
+                              description: The API group, such as `apps`.
+                              type: string
+                            kind:
+                              description: The kind, such as `Deployment`.
+                              type: string
+                            version:
+                              description: The version alone, such as `v1`.
+                              type: string
+                          type: object
+                        jsonPatch:
+                          description: An RFC 6902 patch, applied after every entry's overrides. Values are not templates.
+                          items:
+                            description: One operation of an RFC 6902 patch.
+                            properties:
+                              from:
+                                description: 'For `move` and `copy`: a JSON pointer to the value.'
+                                nullable: true
+                                pattern: ^(/|$)
+                                type: string
+                              op:
+                                description: The operation.
+                                enum:
+                                - add
+                                - remove
+                                - replace
+                                - move
+                                - copy
+                                - test
+                                type: string
+                              path:
+                                description: A JSON pointer to the field, such as `/spec/ports/0`.
+                                pattern: ^(/|$)
+                                type: string
+                              value:
+                                description: 'For `add`, `replace` and `test`: any value.'
+                                nullable: true
+                                x-kubernetes-preserve-unknown-fields: true
+                            required:
+                            - op
+                            - path
+                            type: object
+                            x-kubernetes-validations:
+                            - message: move and copy need `from`
+                              rule: has(self.from) || self.op != 'move' && self.op != 'copy'
+                          type: array
+                        labels:
+                          description: Labels to add and remove.
+                          nullable: true
+                          properties:
+                            add:
+                              additionalProperties:
+                                type: string
+                              description: Keys to set, with literal values.
+                              type: object
+                            remove:
+                              description: Keys to remove.
+                              items:
+                                type: string
+                              type: array
+                          type: object
+                        overrides:
+                          description: Fields to replace or remove, in order. Values are Go templates.
+                          items:
+                            description: Replaces or removes one field of the copy.
+                            properties:
+                              parseValue:
+                                description: True reads the rendered value as YAML. By default it is a string.
+                                nullable: true
+                                type: boolean
+                              path:
+                                description: The field, such as `/spec/containers/name=app/image`. A `?` after a segment makes it and the later ones optional.
+                                type: string
+                              type:
+                                description: '`replace` or `remove`.'
+                                type: string
+                              value:
+                                description: A Go template that sees `.Object`, `.Source` and `.Target`.
+                                nullable: true
+                                type: string
+                            type: object
+                          type: array
+                        syncStatus:
+                          description: True copies `status` too.
+                          nullable: true
+                          type: boolean
+                      type: object
+                  type: object
+                type: array
+              suspend:
+                description: True stops every write and deletion of this rule. Its copies stay.
+                nullable: true
+                type: boolean
+              to:
+                description: The clusters and namespaces to write to; the hub by default. It needs `from`.
+                nullable: true
+                properties:
+                  clusterSelector:
+                    description: Selects spokes by the labels of their Cluster objects; `{}` selects all. It never selects the hub.
+                    nullable: true
+                    properties:
+                      matchExpressions:
+                        description: Further requirements on the labels.
+                        items:
+                          description: A requirement on one label or annotation.
+                          properties:
+                            key:
+                              description: The key of the label or annotation.
+                              type: string
+                            operator:
+                              description: '`In`, `NotIn`, `Exists` or `DoesNotExist`.'
+                              enum:
+                              - In
+                              - NotIn
+                              - Exists
+                              - DoesNotExist
+                              type: string
+                            values:
+                              description: The values for `In` and `NotIn`; none for the other operators.
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                          x-kubernetes-validations:
+                          - message: In and NotIn need values; Exists and DoesNotExist take none
+                            rule: (self.operator == 'In' || self.operator == 'NotIn') == (has(self.values) && size(self.values) > 0)
+                        type: array
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        description: Labels that must have exactly these values.
+                        type: object
+                    type: object
+                  clusters:
+                    description: Names of Cluster objects.
+                    items:
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                    nullable: true
+                    type: array
+                  local:
+                    description: True writes to the hub.
+                    nullable: true
+                    type: boolean
+                  namespaceSelector:
+                    description: Puts one copy in each namespace of the target that has these labels; `{}` selects all.
+                    nullable: true
+                    properties:
+                      matchExpressions:
+                        description: Further requirements on the labels.
+                        items:
+                          description: A requirement on one label or annotation.
+                          properties:
+                            key:
+                              description: The key of the label or annotation.
+                              type: string
+                            operator:
+                              description: '`In`, `NotIn`, `Exists` or `DoesNotExist`.'
+                              enum:
+                              - In
+                              - NotIn
+                              - Exists
+                              - DoesNotExist
+                              type: string
+                            values:
+                              description: The values for `In` and `NotIn`; none for the other operators.
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                          x-kubernetes-validations:
+                          - message: In and NotIn need values; Exists and DoesNotExist take none
+                            rule: (self.operator == 'In' || self.operator == 'NotIn') == (has(self.values) && size(self.values) > 0)
+                        type: array
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        description: Labels that must have exactly these values.
+                        type: object
+                    type: object
+                  namespaces:
+                    description: Puts one copy in each of these namespaces, instead of the source's.
+                    items:
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    minItems: 1
+                    nullable: true
+                    type: array
+                type: object
+                x-kubernetes-validations:
+                - message: give namespaces or namespaceSelector, not both
+                  rule: '!has(self.namespaces) || !has(self.namespaceSelector)'
+            required:
+            - groupVersionKind
+            - rules
+            type: object
+            x-kubernetes-validations:
+            - fieldPath: .from
+              message: 'a rule with `to` must say `from`; `from: {local: true}` reads from the hub'
+              rule: '!has(self.to) || has(self.from)'
+            - fieldPath: .rules
+              message: 'in a rule with `to`, no match may select every object; narrow it, or say `expression: "true"` if you mean it'
+              rule: '!has(self.to) || [0,1,2,3,4,5,6,7,8,9].all(i, i >= size(self.rules) || [self.rules[i]].all(r, has(r.match) && size(r.match) > 0 && [0,1,2,3,4,5,6,7,8,9].all(j, j >= size(r.match) || [r.match[j]].all(m, has(m.objectKey) || has(m.expression) || has(m.namespaces) && size(m.namespaces) > 0 || has(m.labels) && size(m.labels) > 0 || has(m.annotations) && size(m.annotations) > 0 || has(m.content) && size(m.content) > 0))))'
+          status:
+            description: The observed state of a rule.
+            nullable: true
+            properties:
+              conditions:
+                description: '`Ready`: every cluster was listed and every copy is in step. `DeletionsHeld`: deletions wait for approval.'
+                items:
+                  description: One aspect of a rule's state.
+                  properties:
+                    lastTransitionTime:
+                      description: When `status` last changed.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    message:
+                      description: Why, in a sentence for people.
+                      type: string
+                    observedGeneration:
+                      description: The generation of the rule that this condition describes.
+                      format: int64
+                      nullable: true
+                      type: integer
+                    reason:
+                      description: Why, in one word for programs.
+                      type: string
+                    status:
+                      description: '`True` or `False`.'
+                      type: string
+                    type:
+                      description: '`Ready` or `DeletionsHeld`.'
+                      type: string
+                  required:
+                  - status
+                  - type
+                  type: object
+                type: array
+              counts:
+                default:
+                  conflicting: 0
+                  failed: 0
+                  frozen: 0
+                  held: 0
+                  inSync: 0
+                  pending: 0
+                  sources: 0
+                  targets: 0
+                description: How many clusters and copies the rule has.
+                properties:
+                  conflicting:
+                    description: Copies whose place is taken by another object.
+                    format: int64
+                    type: integer
+                  failed:
+                    description: Copies that could not be made or written.
+                    format: int64
+                    type: integer
+                  frozen:
+                    description: Copies that `resource-sync-disabled` has frozen.
+                    format: int64
+                    type: integer
+                  held:
+                    description: Copies whose deletion waits for approval.
+                    format: int64
+                    type: integer
+                  inSync:
+                    description: Copies that equal what the rule wants.
+                    format: int64
+                    type: integer
+                  pending:
+                    description: Copies that wait to be written or deleted.
+                    format: int64
+                    type: integer
+                  sources:
+                    description: Clusters that the rule reads from.
+                    format: int64
+                    type: integer
+                  targets:
+                    description: Clusters that the rule writes to.
+                    format: int64
+                    type: integer
+                type: object
+              deletions:
+                description: What the guard against mass deletion remembers.
+                properties:
+                  heldDigest:
+                    description: The digest of the held set. Give it as the annotation `kubeferry.io/approve-deletions` to release the set.
+                    nullable: true
+                    type: string
+                  kindLostIn:
+                    description: Source clusters, written as in `footprint`, that lost the kind's CRD. Deletions inferred from them are held.
+                    items:
+                      type: string
+                    type: array
+                  recent:
+                    description: How many inferred deletions went through in the 10 minutes up to `recentTime`.
+                    format: int64
+                    nullable: true
+                    type: integer
+                  recentTime:
+                    description: When the last inferred deletion went through.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  spentApproval:
+                    description: The last approval that was used or came too late. It goes into later digests, so it cannot work twice.
+                    nullable: true
+                    type: string
+                type: object
+              footprint:
+                description: Where the rule may have copies, so that they are found after it is edited.
+                items:
+                  description: A kind, and the clusters and namespaces where a rule may have copies of it.
+                  properties:
+                    apiVersion:
+                      description: The API version of the copies.
+                      type: string
+                    clusters:
+                      description: 'The clusters: `@hub`, a short name, `#` and the hash of a long name, or `*` for all.'
+                      items:
+                        type: string
+                      type: array
+                    kind:
+                      description: The kind of the copies.
+                      type: string
+                    namespaces:
+                      description: The namespaces; absent for all of them.
+                      items:
+                        type: string
+                      type: array
+                  required:
+                  - apiVersion
+                  - clusters
+                  - kind
+                  type: object
+                type: array
+              lastResync:
+                description: The last value of the annotation `kubeferry.io/resync` that was acted on.
+                nullable: true
+                type: string
+              lastUpdateTime:
+                description: When this status last changed.
+                format: date-time
+                nullable: true
+                type: string
+              observedGeneration:
+                description: The generation of the rule that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+              phase:
+                description: Where the rule is in its life.
+                enum:
+                - Pending
+                - Active
+                - Suspended
+                - Terminating
+                - Failed
+                - null
+                nullable: true
+                type: string
+              problems:
+                description: What is not synced and why; at most 20.
+                items:
+                  description: One thing that is not synced.
+                  properties:
+                    cause:
+                      description: What went wrong.
+                      type: string
+                    cluster:
+                      description: The cluster concerned; absent when the rule itself is wrong.
+                      type: string
+                    object:
+                      description: The object concerned, as `Kind namespace/name`; absent when it is the whole cluster.
+                      type: string
+                    reason:
+                      description: The sort of problem, in one word for programs.
+                      type: string
+                    remedy:
+                      description: What to do about it.
+                      type: string
+                  required:
+                  - cause
+                  - reason
+                  - remedy
+                  type: object
+                type: array
+              reason:
+                description: The reason of the `Ready` condition.
+                type: string
+            type: object
+        required:
+        - spec
+        title: ResourceSyncRule
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -1,0 +1,134 @@
+image:
+  # A released chart names the released image. In a checkout there is none, so build and push your own:
+  #   docker build -t REGISTRY/kubeferry:0.1.0 . && docker push REGISTRY/kubeferry:0.1.0
+  # and set this to REGISTRY/kubeferry.
+  repository: kubeferry
+  # The chart's appVersion if empty.
+  tag: ""
+  # Wins over the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+nameOverride: ""
+fullnameOverride: ""
+
+# For each Deployment. One replica leads; the others stand by.
+replicas: 2
+
+# The daemon upgrades the CRDs as it starts, which Helm does not. Turn it off if something else does.
+installCRDs: true
+
+# Where Clusters are made from: any of secrets, cluster-api and argocd.
+import: []
+argocdNamespace: argocd
+
+# Credential programs that kubeconfigs in Secrets may run. They must be in the image or in a volume.
+allowExecPlugins: []
+
+# A further Deployment for each entry, which runs the rules labelled kubeferry.io/shard=NAME.
+# An entry is a name, or {name, replicas, resources, flags}.
+shards: []
+
+# Further flags of `kubeferry run`, such as {cluster-qps: 500, resync-interval: 30m}.
+flags: {}
+
+rbac:
+  create: true
+  # What rules may read and write in this cluster. Spokes give their own rights.
+  kinds:
+    - apiGroups: [""]
+      resources: [configmaps, secrets]
+  # Added to the above. `readOnly: true` suits a kind that is only pushed from here, and
+  # `status: true` is needed for syncStatus.
+  extraKinds: []
+  #  - apiGroups: [cert-manager.io]
+  #    resources: [certificates]
+  # For rules that write here with policy.createNamespace.
+  createNamespaces: false
+
+serviceAccount:
+  create: true
+  name: ""
+  annotations: {}
+
+# In a peer group every cluster runs the daemon. Naming the local cluster turns it on too.
+peerGroup:
+  enabled: false
+  # The account with which peers read this cluster's rbac.kinds and rbac.extraKinds.
+  readerServiceAccount: cluster-registry-controller-reader
+localCluster:
+  name: ""
+  manageSecret: true
+
+controller:
+  apiServerEndpointAddress: ""
+  network:
+    name: default
+  coreResourceSource:
+    enabled: true
+  log:
+    format: json
+    verbosity: 0
+  leaderElection:
+    enabled: true
+    name: cluster-registry-leader-election
+
+# The Service, and the port, of /metrics.
+service:
+  type: ClusterIP
+  port: 8080
+health:
+  port: 8090
+
+# These two need the Prometheus Operator's CRDs.
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+alerts:
+  enabled: false
+  labels: {}
+# A ConfigMap that Grafana's sidecar picks up.
+dashboard:
+  enabled: false
+  labels:
+    grafana_dashboard: "1"
+
+podDisruptionBudget:
+  enabled: true
+
+# Sized in docs/operating.md. There is no CPU limit, because throttling would delay Lease renewals.
+resources:
+  requests:
+    cpu: 50m
+    memory: 64Mi
+  limits:
+    memory: 512Mi
+
+podSecurityContext:
+  runAsNonRoot: true
+  seccompProfile:
+    type: RuntimeDefault
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities:
+    drop: [ALL]
+
+istio:
+  # Labels the Pods for this revision's sidecar.
+  revision: ""
+
+podAnnotations: {}
+podLabels: {}
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+affinity: {}
+# If empty, a Deployment's replicas prefer different nodes.
+topologySpreadConstraints: []
+env: []
+initContainers: []
+volumes: []
+volumeMounts: []
