@@ -33,6 +33,14 @@ fn subject(common_name: &str, hosts: &[&str]) -> CertificateParams {
     params
 }
 
+#[expect(
+    deprecated,
+    reason = "ring lacks post-quantum key exchange, which loopback tests do not need"
+)]
+fn provider() -> Arc<rustls::crypto::CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
+}
+
 impl Authority {
     /// Makes a new authority that nobody trusts yet.
     pub fn generate() -> Self {
@@ -65,7 +73,9 @@ impl Authority {
             .expect("we wrote this PEM");
         let key =
             PrivateKeyDer::from_pem_slice(identity.key.as_bytes()).expect("we wrote this PEM");
-        let mut config = ServerConfig::builder()
+        let mut config = ServerConfig::builder_with_provider(provider())
+            .with_safe_default_protocol_versions()
+            .expect("ring supports the default versions")
             .with_no_client_auth()
             .with_single_cert(vec![certificate], key)
             .expect("the key fits the certificate");
@@ -85,5 +95,9 @@ pub(crate) fn client_config(authority_pem: &str) -> ClientConfig {
     roots.add_parsable_certificates(
         CertificateDer::pem_slice_iter(authority_pem.as_bytes()).flatten(),
     );
-    ClientConfig::builder().with_root_certificates(roots).with_no_client_auth()
+    ClientConfig::builder_with_provider(provider())
+        .with_safe_default_protocol_versions()
+        .expect("ring supports the default versions")
+        .with_root_certificates(roots)
+        .with_no_client_auth()
 }

@@ -14,6 +14,9 @@ fn a_server_restarts_restores_and_forgets() {
         object["metadata"]["resourceVersion"].as_str().unwrap().parse::<u64>().unwrap()
     };
     maps.wait_present("kube-root-ca.crt");
+    server.client().ensure_namespace("passing").apply(&config_map("a", ""));
+    server.client().namespaces().delete("passing");
+    server.client().namespaces().wait_gone("passing");
     maps.apply(&config_map("a", "old"));
     let backup = server.back_up();
     let latest = (0..500)
@@ -165,4 +168,21 @@ fn entries(folder: &Path) -> usize {
 fn is_running(process_id: &str) -> bool {
     let state = run(command("ps").args(["-o", "stat=", "-p", process_id])).stdout;
     !state.trim().is_empty() && !state.trim().starts_with('Z')
+}
+
+#[test]
+fn a_world_leaves_nothing_to_the_next() {
+    let world = World::new();
+    let east = world.spoke("east");
+    world.config_map_rule("pull", "");
+    world.hub.rules().patch("pull", &json!({"metadata": {"finalizers": ["example.com/never"]}}));
+    east.apply(&config_map("a", ""));
+    let (rules, rule) = (world.hub.rules(), world.hub.rules().get("pull").unwrap());
+    let (hub, hub_id) = (world.hub.clone(), world.hub.cluster_id());
+
+    drop(world);
+    // Another test may have the hub by now, and a rule of the same name.
+    assert!(rules.list().iter().all(|other| uid(other) != uid(&rule)));
+    assert_ne!(hub.cluster_id(), hub_id);
+    assert_eq!(east.config_maps().count(), 0);
 }

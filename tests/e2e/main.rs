@@ -4,4 +4,9 @@
 
 pub mod support;
 
+mod copies;
+mod economy;
+mod kinds;
 mod lab;
+mod registry;
+mod samples;

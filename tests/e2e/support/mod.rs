@@ -43,6 +43,9 @@ pub use world::{BARRIER, World};
 /// The group and version of our CRDs.
 pub const API_VERSION: &str = "clusterregistry.k8s.cisco.com/v1alpha1";
 
+/// The usual route, for [`World::config_map_rule`].
+pub const HUB_TO_EAST: &str = "from: {local: true}, to: {clusters: [east]}";
+
 /// The binary under test, with no way to find a cluster. See [`World::command`] for one that has.
 pub fn kubeferry() -> std::process::Command {
     command(env!("CARGO_BIN_EXE_kubeferry"))
