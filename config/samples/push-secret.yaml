@@ -1,0 +1,14 @@
+# Keeps the hub's image pull secret in every production cluster.
+apiVersion: clusterregistry.k8s.cisco.com/v1alpha1
+kind: ResourceSyncRule
+metadata:
+  name: pull-secret
+spec:
+  groupVersionKind: {version: v1, kind: Secret}
+  from: {local: true}
+  to:
+    clusterSelector:
+      matchLabels: {env: prod}
+  rules:
+    - match:
+        - objectKey: {namespace: platform, name: registry-login}

@@ -1,0 +1,38 @@
+//! `make demo`: a hub and two spokes on loopback, and a tour of what kubeferry does with them.
+
+mod fleet;
+mod tour;
+
+use std::io::{IsTerminal, stdin, stdout};
+
+use anyhow::Result;
+use kubeferry_lab::{runtime, tool};
+
+use fleet::Fleet;
+
+fn main() -> Result<()> {
+    let fleet = Fleet::start()?;
+    for (number, (title, step)) in (1..).zip(tour::STEPS) {
+        println!("\n{number}. {title}");
+        step(&fleet)?;
+    }
+    if stdin().is_terminal() && stdout().is_terminal() {
+        invite(&fleet);
+        runtime().block_on(tokio::signal::ctrl_c())?;
+    }
+    println!("\nStopping the clusters and removing their files.");
+    Ok(())
+}
+
+fn invite(fleet: &Fleet) {
+    let kubectl = tool("kubectl").unwrap_or_else(|_| "kubectl".into());
+    println!("\nYour turn. In another terminal:\n");
+    for cluster in [&fleet.hub, &fleet.east, &fleet.west] {
+        let (name, kubeconfig) = (cluster.name, cluster.server.kubeconfig_path());
+        println!("  alias {name}='{} --kubeconfig {}'", kubectl.display(), kubeconfig.display());
+    }
+    println!("\n  hub get clusters,resourcesyncrules");
+    println!("  hub label cluster west env=prod --overwrite");
+    println!("  west -n platform get secrets");
+    println!("\nCtrl-C ends the demo.");
+}
