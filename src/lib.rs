@@ -19,3 +19,4 @@ mod sync;
 mod yaml;
 
 pub use cli::main;
+mod spelling;

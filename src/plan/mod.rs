@@ -1,1 +1,3 @@
 //! The planner: what a rule wants and what to do about it. No I/O and no clock.
+
+pub mod template;

@@ -1,0 +1,107 @@
+//! What one rendering may spend.
+//!
+//! A step is one action, call or value visited, or 64 bytes read or made. Nothing is given back,
+//! so the limit on steps bounds memory as well as time. Whatever can make much more than it reads
+//! asks before it allocates.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+
+use super::error::{Fault, Outcome};
+use super::value::{Entries, Map, Shape, Value};
+use crate::yaml::MAX_DEPTH;
+
+/// The longest output, and the longest text on the way to it.
+pub const MAX_TEXT: usize = 4 << 20;
+const MAX_STEPS: usize = 1_000_000;
+const BYTES_PER_STEP: usize = 64;
+/// The memory of an empty map, in steps.
+pub const MAP_STEPS: usize = 10;
+
+#[derive(Default)]
+pub struct Budget {
+    spent: Cell<usize>,
+    /// Every list and map made, oldest first.
+    containers: RefCell<Vec<Value>>,
+}
+
+pub fn deeper(depth: usize) -> Outcome<usize> {
+    if depth < MAX_DEPTH { Ok(depth + 1) } else { Err(Fault::TooDeep) }
+}
+
+pub fn fits(text_length: usize) -> Outcome<()> {
+    if text_length <= MAX_TEXT { Ok(()) } else { Err(Fault::TooLarge) }
+}
+
+impl Budget {
+    pub fn steps(&self, count: usize) -> Outcome<()> {
+        self.spent.set(self.spent.get().saturating_add(count));
+        if self.spent.get() <= MAX_STEPS { Ok(()) } else { Err(Fault::TooManySteps) }
+    }
+
+    pub fn bytes(&self, count: usize) -> Outcome<()> {
+        self.steps(count / BYTES_PER_STEP)
+    }
+
+    pub fn items(&self, count: usize) -> Outcome<()> {
+        self.bytes(count.saturating_mul(size_of::<Value>()))
+    }
+
+    pub fn text(&self, text: impl AsRef<str>) -> Outcome<Value> {
+        let text = text.as_ref();
+        fits(text.len())?;
+        self.steps(1 + text.len() / BYTES_PER_STEP)?;
+        Ok(Value::Text(text.into()))
+    }
+
+    /// A Go string, which need not be UTF-8.
+    pub fn text_or_bytes(&self, bytes: &[u8]) -> Outcome<Value> {
+        match std::str::from_utf8(bytes) {
+            Ok(text) => self.text(text),
+            Err(_) => {
+                fits(bytes.len()).and(self.bytes(bytes.len())).map(|()| Value::Bytes(bytes.into()))
+            }
+        }
+    }
+
+    pub fn list(&self, items: impl Into<Rc<[Value]>>) -> Outcome<Value> {
+        let items = items.into();
+        self.items(items.len() + 3)?;
+        Ok(self.keep(Value::List(items)))
+    }
+
+    pub fn texts<T: AsRef<str>>(&self, texts: impl IntoIterator<Item = T>) -> Outcome<Value> {
+        self.list(texts.into_iter().map(|text| self.text(text)).collect::<Outcome<Vec<_>>>()?)
+    }
+
+    pub fn map(&self, entries: Entries) -> Outcome<Value> {
+        self.shaped(entries, Shape::Plain).map(Value::Map)
+    }
+
+    pub fn shaped(&self, entries: Entries, shape: Shape) -> Outcome<Map> {
+        self.steps(MAP_STEPS + entries.len())?;
+        let map = Map::new(entries, shape);
+        self.keep(Value::Map(map.clone()));
+        Ok(map)
+    }
+
+    /// Takes a list or map into the care of [`Drop`], free of charge.
+    pub fn keep(&self, container: Value) -> Value {
+        self.containers.borrow_mut().push(container.clone());
+        container
+    }
+}
+
+/// A template can put a map inside itself, or a list in a list 100,000 times. Left to `Rc`, the first
+/// would leak and the second overflow the stack. With the maps emptied, only younger lists hold older ones.
+impl Drop for Budget {
+    fn drop(&mut self) {
+        let containers = self.containers.get_mut();
+        for container in containers.iter() {
+            if let Value::Map(map) = container {
+                map.clear();
+            }
+        }
+        while containers.pop().is_some() {}
+    }
+}

@@ -1,0 +1,139 @@
+//! A function's arguments. Reading one as text or as a list is paid for by its length.
+
+use std::borrow::Cow;
+
+use super::Patterns;
+use crate::plan::template::budget::Budget;
+use crate::plan::template::error::{Fault, Outcome};
+use crate::plan::template::print;
+use crate::plan::template::syntax::Operand;
+use crate::plan::template::value::{Entries, Map, Shape, Value};
+use crate::yaml::parse_integer;
+
+pub struct Call<'a> {
+    pub values: &'a [Value],
+    /// Where the values came from, for messages.
+    pub written: &'a [Operand],
+    pub piped: Option<&'a Operand>,
+    pub budget: &'a Budget,
+    pub patterns: &'a Patterns,
+}
+
+impl Call<'_> {
+    pub fn value(&self, at: usize) -> &Value {
+        self.values.get(at).unwrap_or(&Value::Nil)
+    }
+
+    pub fn positions(&self, from: usize) -> std::ops::Range<usize> {
+        from..self.values.len()
+    }
+
+    /// Fails where Go would print `<nil>`.
+    pub fn present(&self, at: usize) -> Outcome<&Value> {
+        match self.value(at) {
+            Value::Nil => Err(self.misfit(at, "a value")),
+            value => Ok(value),
+        }
+    }
+
+    pub fn bytes(&self, at: usize) -> Outcome<&[u8]> {
+        let bytes = self.value(at).as_bytes().ok_or_else(|| self.misfit(at, "text"))?;
+        self.budget.bytes(bytes.len())?;
+        Ok(bytes)
+    }
+
+    pub fn text(&self, at: usize) -> Outcome<&str> {
+        print::utf8(self.bytes(at)?)
+    }
+
+    /// Any value, turned into text.
+    pub fn printed(&self, at: usize) -> Outcome<Cow<'_, str>> {
+        print::to_string(self.present(at)?, self.budget)
+    }
+
+    pub fn boolean(&self, at: usize) -> Outcome<bool> {
+        match self.value(at) {
+            Value::Bool(value) => Ok(*value),
+            Value::Nil => Ok(false),
+            _ => Err(self.misfit(at, "a boolean")),
+        }
+    }
+
+    pub fn integer(&self, at: usize) -> Outcome<i64> {
+        match self.value(at) {
+            Value::Int(value) => Ok(*value),
+            _ => Err(self.misfit(at, "an integer")),
+        }
+    }
+
+    pub fn count(&self, at: usize) -> Outcome<usize> {
+        usize::try_from(self.integer(at)?)
+            .map_err(|_| Fault::unsuitable(format!("argument {} is negative", at + 1)))
+    }
+
+    /// Sprig's reading of any value as an integer: what is not one is 0.
+    pub fn loose_integer(&self, at: usize) -> Outcome<i64> {
+        Ok(match self.value(at) {
+            Value::Int(value) => *value,
+            Value::Float(value) => *value as i64,
+            Value::Bool(value) => (*value).into(),
+            Value::Text(_) => {
+                let text = self.text(at)?;
+                let whole =
+                    text.trim_end_matches('0').strip_suffix('.').filter(|_| text.ends_with('0'));
+                parse_integer(whole.unwrap_or(text))
+                    .and_then(|value| value.try_into().ok())
+                    .unwrap_or(0)
+            }
+            _ => 0,
+        })
+    }
+
+    pub fn loose_float(&self, at: usize) -> Outcome<f64> {
+        Ok(match self.value(at) {
+            Value::Float(value) => *value,
+            Value::Text(_) => self.text(at)?.parse().unwrap_or(0.0),
+            _ => self.loose_integer(at)? as f64,
+        })
+    }
+
+    /// An absent list is empty, as an unset field of a Go struct is.
+    pub fn list(&self, at: usize) -> Outcome<&[Value]> {
+        match self.value(at) {
+            Value::List(items) => self.budget.items(items.len()).map(|()| &**items),
+            Value::Nil => Ok(&[]),
+            _ => Err(self.misfit(at, "a list")),
+        }
+    }
+
+    pub fn map(&self, at: usize) -> Outcome<Map> {
+        match self.value(at) {
+            Value::Map(map) => Ok(map.clone()),
+            Value::Nil => self.budget.shaped(Entries::new(), Shape::Plain),
+            _ => Err(self.misfit(at, "a map")),
+        }
+    }
+
+    pub fn entries(&self, at: usize) -> Outcome<Entries> {
+        self.map(at)?.entries(self.budget)
+    }
+
+    /// The result of a function that gives text.
+    pub fn give(&self, text: impl AsRef<str>) -> Outcome<Value> {
+        self.budget.text(text)
+    }
+
+    pub fn misfit(&self, at: usize, wanted: &str) -> Fault {
+        let name = self
+            .written
+            .get(at)
+            .or(self.piped)
+            .map_or_else(|| format!("argument {}", at + 1), Operand::describe);
+        match self.value(at) {
+            Value::Nil => Fault::NoValue(name),
+            other => {
+                Fault::unsuitable(format!("{name} is {}, but {wanted} is needed", other.noun()))
+            }
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! Sprig's arithmetic. Integers are exact and, as in Go, wrap around at 64 bits.
+
+use super::{ANY, Call, Function, define};
+use crate::plan::template::error::{Fault, Outcome};
+use crate::plan::template::value::Value;
+
+pub const TABLE: &[Function] = &[
+    define("int", 1..=1, |c| c.loose_integer(0).map(Value::Int)),
+    define("int64", 1..=1, |c| c.loose_integer(0).map(Value::Int)),
+    define("float64", 1..=1, |c| c.loose_float(0).map(Value::Float)),
+    define("atoi", 1..=1, |c| Ok(Value::Int(c.text(0)?.parse().unwrap_or(0)))),
+    define("toDecimal", 1..=1, |c| {
+        Ok(Value::Int(i64::from_str_radix(&c.printed(0)?, 8).unwrap_or(0)))
+    }),
+    define("add", 0..=ANY, |c| integers(c, i64::wrapping_add)),
+    define("add1", 1..=1, |c| Ok(Value::Int(c.loose_integer(0)?.wrapping_add(1)))),
+    define("sub", 2..=2, |c| integers(c, i64::wrapping_sub)),
+    define("mul", 1..=ANY, |c| integers(c, i64::wrapping_mul)),
+    define("div", 2..=2, |c| divide(c, i64::wrapping_div)),
+    define("mod", 2..=2, |c| divide(c, i64::wrapping_rem)),
+    define("max", 1..=ANY, |c| integers(c, i64::max)),
+    define("biggest", 1..=ANY, |c| integers(c, i64::max)),
+    define("min", 1..=ANY, |c| integers(c, i64::min)),
+    define("addf", 0..=ANY, |c| decimals(c, |left, right| left + right)),
+    define("subf", 1..=ANY, |c| decimals(c, |left, right| left - right)),
+    define("mulf", 1..=ANY, |c| decimals(c, |left, right| left * right)),
+    define("divf", 1..=ANY, |c| floats(c, |left, right| left / right)),
+    define("maxf", 1..=ANY, |c| floats(c, f64::max)),
+    define("minf", 1..=ANY, |c| floats(c, f64::min)),
+    define("floor", 1..=1, |c| finite(c.loose_float(0)?.floor())),
+    define("ceil", 1..=1, |c| finite(c.loose_float(0)?.ceil())),
+    define("round", 2..=3, round),
+];
+
+fn integers(call: &Call, combine: fn(i64, i64) -> i64) -> Outcome<Value> {
+    call.positions(1)
+        .try_fold(call.loose_integer(0)?, |sum, at| Ok(combine(sum, call.loose_integer(at)?)))
+        .map(Value::Int)
+}
+
+fn divide(call: &Call, combine: fn(i64, i64) -> i64) -> Outcome<Value> {
+    if call.loose_integer(1)? == 0 {
+        Err(Fault::unsuitable("division by zero"))
+    } else {
+        integers(call, combine)
+    }
+}
+
+fn floats(call: &Call, combine: impl Fn(f64, f64) -> f64) -> Outcome<Value> {
+    finite(
+        call.positions(1)
+            .try_fold(call.loose_float(0)?, |sum, at| Ok(combine(sum, call.loose_float(at)?)))?,
+    )
+}
+
+/// Sprig computes these in decimal, so that 0.1 and 0.2 make 0.3. The exact result has no more
+/// decimals than its operands together, and rounding to that many removes the binary error.
+fn decimals(call: &Call, combine: fn(f64, f64) -> f64) -> Outcome<Value> {
+    let decimals =
+        |number: f64| number.to_string().split_once('.').map_or(0, |(_, fraction)| fraction.len());
+    floats(call, |left, right| {
+        let result = combine(left, right);
+        format!("{result:.*}", decimals(left) + decimals(right)).parse().unwrap_or(result)
+    })
+}
+
+fn round(call: &Call) -> Outcome<Value> {
+    let threshold = if call.values.len() == 3 { call.loose_float(2)? } else { 0.5 };
+    let scale = 10_f64.powf(call.integer(1)? as f64);
+    let scaled = call.loose_float(0)? * scale;
+    finite(if scaled.fract() >= threshold { scaled.ceil() } else { scaled.floor() } / scale)
+}
+
+fn finite(number: f64) -> Outcome<Value> {
+    if number.is_finite() {
+        Ok(Value::Float(number))
+    } else {
+        Err(Fault::unsuitable("the result is not a finite number"))
+    }
+}

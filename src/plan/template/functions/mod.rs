@@ -1,0 +1,119 @@
+//! The functions that a template may call: Go's own, and those of sprig's that are reproducible.
+
+mod call;
+mod case;
+mod dicts;
+mod encoding;
+mod lists;
+mod logic;
+mod maths;
+mod printf;
+mod regex;
+mod semver;
+mod strings;
+
+use std::ops::RangeInclusive;
+
+pub use self::call::Call;
+pub use self::regex::Patterns;
+use super::error::{Fault, Outcome};
+use super::value::Value;
+
+const ANY: usize = usize::MAX;
+
+const TABLES: [&[Function]; 10] = [
+    logic::TABLE,
+    printf::TABLE,
+    strings::TABLE,
+    case::TABLE,
+    lists::TABLE,
+    dicts::TABLE,
+    maths::TABLE,
+    encoding::TABLE,
+    regex::TABLE,
+    semver::TABLE,
+];
+
+/// Sprig's and Helm's functions whose result could differ for the same object, by the reason why.
+pub const REFUSED: [(&str, &str); 4] = [
+    ("reads the environment", "env expandenv"),
+    ("reads the network", "getHostByName lookup"),
+    (
+        "reads the clock or its time zone",
+        "now ago date dateInZone date_in_zone dateModify date_modify mustDateModify must_date_modify htmlDate \
+         htmlDateInZone toDate mustToDate unixEpoch durationRound",
+    ),
+    (
+        "gives a random result",
+        "randAlpha randAlphaNum randAscii randNumeric randBytes randInt shuffle uuidv4 bcrypt htpasswd encryptAES \
+         genPrivateKey genCA genCAWithKey genSelfSignedCert genSelfSignedCertWithKey genSignedCert genSignedCertWithKey",
+    ),
+];
+
+#[derive(Debug)]
+pub struct Function {
+    pub name: &'static str,
+    pub arguments: RangeInclusive<usize>,
+    run: fn(&Call) -> Outcome<Value>,
+}
+
+const fn define(
+    name: &'static str,
+    arguments: RangeInclusive<usize>,
+    run: fn(&Call) -> Outcome<Value>,
+) -> Function {
+    Function { name, arguments, run }
+}
+
+pub fn all() -> impl Iterator<Item = &'static Function> {
+    TABLES.into_iter().flatten()
+}
+
+pub fn find(name: &str) -> Outcome<&'static Function> {
+    // Every function here fails loudly, so sprig's `mustFirst` is the same as `first`.
+    let without_must =
+        name.strip_prefix("must").filter(|rest| rest.starts_with(char::is_uppercase));
+    let is_meant = |known: &str| {
+        known == name || without_must.is_some_and(|rest| rest.eq_ignore_ascii_case(known))
+    };
+    if let Some((reason, _)) =
+        REFUSED.iter().find(|(_, names)| names.split(' ').any(|refused| refused == name))
+    {
+        return Err(Fault::RefusedFunction { name: name.to_owned(), reason });
+    }
+    all().find(|function| is_meant(function.name)).ok_or_else(|| {
+        let name: String = name.chars().take(64).collect();
+        let nearest = crate::spelling::nearest(&name, all().map(|function| function.name));
+        Fault::UnknownFunction { name, nearest }
+    })
+}
+
+impl Function {
+    pub fn check_count(&self, given: usize) -> Outcome<()> {
+        let wanted = match (*self.arguments.start(), *self.arguments.end()) {
+            _ if self.arguments.contains(&given) => return Ok(()),
+            (1, 1) => "1 argument".to_owned(),
+            (least, ANY) => format!("{least} or more arguments"),
+            (least, most) if least == most => format!("{least} arguments"),
+            (least, most) => format!("{least} to {most} arguments"),
+        };
+        Err(Fault::syntax(format!("{} takes {wanted}, not {given}", self.name)))
+    }
+
+    /// Its first argument is a regular expression.
+    pub fn takes_pattern(&self) -> bool {
+        self.name.starts_with("regex") && self.name != "regexQuoteMeta"
+    }
+
+    /// `and` and `or` leave the arguments after this one unevaluated.
+    pub fn is_settled_by(&self, argument: &Value) -> bool {
+        self.name == if argument.is_true() { "or" } else { "and" }
+    }
+
+    pub fn call(&self, call: &Call) -> Outcome<Value> {
+        (self.run)(call).map_err(|fault| match fault {
+            Fault::Unsuitable(cause) => Fault::Unsuitable(format!("{}: {cause}", self.name)),
+            other => other,
+        })
+    }
+}
