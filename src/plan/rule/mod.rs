@@ -1,0 +1,237 @@
+//! The rule language. A spec is checked and compiled once; the `Rule` then selects sources and
+//! renders their copies. `docs/rules.md` is its reference.
+
+mod allocated;
+mod content;
+mod edit;
+mod error;
+mod expression;
+mod kinds;
+mod limits;
+mod matching;
+mod mutation;
+mod path;
+mod policy;
+mod render;
+mod routing;
+mod selector;
+mod syntax;
+#[cfg(test)]
+mod tests;
+
+use std::fmt;
+use std::sync::Arc;
+
+pub use error::FieldError;
+pub use matching::Clause;
+pub use policy::Policy;
+pub use render::Rendered;
+pub use routing::{ClusterSet, ClusterView, Route, Scope, TargetNamespaces};
+pub use selector::Selector;
+
+use self::edit::{Edit, Effect};
+use self::error::{Errors, Fault};
+use self::matching::Item;
+use self::mutation::Mutations;
+use self::syntax::MetadataMap;
+use super::template::Template;
+use crate::api::{self, ResourceSyncRuleSpec};
+use crate::object::{Kind, Object, StringMap};
+
+/// A checked rule, with its defaults applied.
+pub struct Rule {
+    pub name: Arc<str>,
+    /// The kind of its sources.
+    pub kind: Kind,
+    pub from: ClusterSet,
+    pub to: ClusterSet,
+    pub namespaces: TargetNamespaces,
+    pub suspend: bool,
+    pub policy: Policy,
+    /// Each needs a ClusterFeature with this name, unless it is empty, and these labels.
+    features: Vec<(String, Selector)>,
+    entries: Vec<Entry>,
+    target_kinds: Vec<Kind>,
+}
+
+/// One of `spec.rules`.
+struct Entry {
+    /// Never empty: no `match` is one item that matches everything.
+    items: Vec<Item>,
+    mutations: Mutations,
+}
+
+/// Which of a rule's entries matched a source.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Entries(Box<[usize]>);
+
+impl Rule {
+    pub fn compile(name: &str, spec: &ResourceSyncRuleSpec) -> Result<Self, Vec<FieldError>> {
+        let mut errors = Errors::default();
+        let kind = source_kind(&spec.group_version_kind, &mut errors);
+        if spec.to.is_some() && spec.from.is_none() {
+            let remedy = "add `from: {local: true}` to read from the hub, or name other clusters";
+            errors.add("spec.from", Fault::new("a rule with `to` must say `from`", remedy));
+        }
+        let features = spec.cluster_feature_match.iter().enumerate().map(|(i, it)| {
+            let path = format!("spec.clusterFeatureMatch[{i}]");
+            let (exact, expressions) = (&it.match_labels, &it.match_expressions);
+            let labels =
+                Selector::compile(MetadataMap::Labels, exact, expressions, &path, &mut errors);
+            (it.feature_name.clone(), labels)
+        });
+        let features = features.collect();
+        let entries = spec.rules.iter().enumerate().map(|(i, entry)| {
+            Entry::compile(entry, &format!("spec.rules[{i}]"), spec.to.is_some(), &mut errors)
+        });
+        let entries: Vec<_> = entries.collect();
+        let changes = entries.iter().map(|it| (&it.mutations.kind, it.matches_everything()));
+        let target_kinds = errors.check("spec.rules", kinds::possible(&kind, changes));
+        let rule = Self {
+            name: name.into(),
+            kind,
+            from: ClusterSet::sources(spec.from.as_ref(), &mut errors),
+            to: ClusterSet::targets(spec.to.as_ref(), &mut errors),
+            namespaces: TargetNamespaces::compile(spec.to.as_ref(), &mut errors),
+            suspend: spec.suspend.unwrap_or(false),
+            policy: Policy::compile(&spec.policy.clone().unwrap_or_default(), &mut errors),
+            features,
+            entries,
+            target_kinds: target_kinds.unwrap_or_default(),
+        };
+        if errors.0.is_empty() { Ok(rule) } else { Err(errors.0) }
+    }
+
+    /// The namespaces that can hold a source.
+    pub fn source_scope(&self) -> Scope {
+        Scope::union(self.entries.iter().map(Entry::scope))
+    }
+
+    /// The namespaces that can hold a copy.
+    pub fn target_scope(&self) -> Scope {
+        let of_entry = |entry: &Entry| match entry.mutations.effect_on_namespace() {
+            Effect::Untouched => entry.scope(),
+            Effect::Literal(namespace) => Scope::of([namespace.to_owned()]),
+            Effect::Unknown => Scope::All,
+        };
+        match &self.namespaces {
+            TargetNamespaces::OfSource => Scope::union(self.entries.iter().map(of_entry)),
+            TargetNamespaces::Named(names) => Scope::of(names.clone()),
+            TargetNamespaces::Selected(_) => Scope::All,
+        }
+    }
+
+    /// Every kind that a copy can have; at least one.
+    pub fn target_kinds(&self) -> &[Kind] {
+        &self.target_kinds
+    }
+
+    pub fn needs_features(&self) -> bool {
+        !self.features.is_empty()
+    }
+
+    /// Whether a cluster with these ClusterFeatures, each a name and labels, may be read.
+    pub fn accepts_features(&self, features: &[(String, StringMap)]) -> bool {
+        self.features.iter().all(|(wanted, selector)| {
+            let named = features.iter().filter(|(name, _)| wanted.is_empty() || wanted == name);
+            named.map(|(_, labels)| labels).any(|labels| selector.matches(labels))
+        })
+    }
+
+    /// The entries that match, or None if the object is no source. After an error that is unknown.
+    pub fn select(&self, source: &Object) -> Result<Option<Entries>, FieldError> {
+        let matched = self.entries.iter().enumerate().filter_map(|(i, entry)| {
+            entry.matches(source).map(|matches| matches.then_some(i)).transpose()
+        });
+        let matched: Result<Box<[_]>, _> = matched.collect();
+        if matched.as_ref().is_ok_and(|matched| matched.is_empty()) || self.skips(source) {
+            return Ok(None);
+        }
+        Ok(Some(Entries(matched?)))
+    }
+
+    /// How each clause of each match judges the object.
+    pub fn explain(&self, source: &Object) -> Vec<Clause> {
+        let mut clauses: Vec<_> = self.items().flat_map(|item| item.explain(source)).collect();
+        let refusal = if self.entries.is_empty() {
+            Some("the list is empty, so nothing matches")
+        } else {
+            let detail = "each cluster makes its own; name it in objectKey.name to copy it";
+            self.skips(source).then_some(detail)
+        };
+        clauses.extend(refusal.map(|detail| Clause {
+            path: "spec.rules".into(),
+            matched: false,
+            detail: detail.into(),
+        }));
+        clauses
+    }
+
+    /// Whether a change to a Cluster can change a copy.
+    pub fn reads_clusters(&self) -> bool {
+        let edits = self.entries.iter().flat_map(|entry| entry.mutations.edits());
+        edits.filter_map(Edit::template).any(Template::reads_clusters)
+    }
+
+    fn skips(&self, source: &Object) -> bool {
+        matching::is_made_by_each_cluster(source)
+            && !self.items().any(|item| item.has_name() && item.matches(source) != Ok(false))
+    }
+
+    fn items(&self) -> impl Iterator<Item = &Item> {
+        self.entries.iter().flat_map(|entry| &entry.items)
+    }
+
+    fn mutations<'a>(&'a self, entries: &'a Entries) -> impl Iterator<Item = &'a Mutations> {
+        entries.0.iter().filter_map(|i| self.entries.get(*i)).map(|entry| &entry.mutations)
+    }
+}
+
+impl fmt::Debug for Rule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "rule {} for {}", self.name, self.kind)
+    }
+}
+
+impl Entry {
+    fn compile(spec: &api::RuleEntry, path: &str, must_narrow: bool, errors: &mut Errors) -> Self {
+        let mut item = |spec, path| Item::compile(spec, path, must_narrow, errors);
+        let everything = api::Match::default();
+        let items = match spec.match_.as_slice() {
+            [] => vec![item(&everything, format!("{path}.match"))],
+            all => (0..).zip(all).map(|(i, it)| item(it, format!("{path}.match[{i}]"))).collect(),
+        };
+        let mutations = spec.mutations.clone().unwrap_or_default();
+        Self {
+            items,
+            mutations: Mutations::compile(&mutations, &format!("{path}.mutations"), errors),
+        }
+    }
+
+    /// One item that matches decides, even if another fails.
+    fn matches(&self, source: &Object) -> Result<bool, FieldError> {
+        let mut outcome = Ok(false);
+        for item in &self.items {
+            match item.matches(source) {
+                Ok(true) => return Ok(true),
+                other => outcome = outcome.and(other),
+            }
+        }
+        outcome
+    }
+
+    fn matches_everything(&self) -> bool {
+        self.items.iter().any(Item::selects_everything)
+    }
+
+    fn scope(&self) -> Scope {
+        Scope::union(self.items.iter().map(Item::scope))
+    }
+}
+
+fn source_kind(spec: &api::GroupVersionKind, errors: &mut Errors) -> Kind {
+    errors.check("spec.groupVersionKind.group", syntax::check_group(&spec.group));
+    errors.check("spec.groupVersionKind.version", syntax::check_version(&spec.version));
+    errors.check("spec.groupVersionKind.kind", syntax::check_kind(&spec.kind));
+    Kind::new(&spec.group, &spec.version, &spec.kind)
+}

@@ -1,0 +1,92 @@
+//! A rule's policy, with its defaults applied.
+
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::error::{Errors, Fault, quoted};
+use super::path::Path;
+use crate::api::{self, OnConflict, OnDelete, OnImmutableChange};
+use crate::object::GroupKind;
+
+const DEFAULT_DELAY: Duration = Duration::from_secs(1);
+const MAX_DELAY: Duration = Duration::from_secs(365 * 24 * 60 * 60);
+const DEFAULT_LIMIT: usize = 20;
+
+#[derive(Clone, Debug)]
+pub struct Policy {
+    pub on_conflict: OnConflict,
+    pub on_rule_delete: OnDelete,
+    pub on_immutable_change: OnImmutableChange,
+    pub create_namespace: bool,
+    pub deletion_delay: Duration,
+    pub deletion_limit: usize,
+    on_source_delete: Option<OnDelete>,
+    ignore_fields: Vec<Path>,
+}
+
+impl Policy {
+    pub fn on_source_delete(&self, copy: &GroupKind) -> OnDelete {
+        let default = if holds_other_data(copy) { OnDelete::Orphan } else { OnDelete::Delete };
+        self.on_source_delete.unwrap_or(default)
+    }
+
+    pub fn may_recreate(&self, copy: &GroupKind) -> bool {
+        self.on_immutable_change == OnImmutableChange::Recreate && !holds_other_data(copy)
+    }
+
+    /// Removes the fields that are left to the target.
+    pub fn remove_ignored(&self, object: &mut Value) {
+        for path in &self.ignore_fields {
+            // An object that lacks the field has nothing to leave out.
+            let _ = path.remove(object);
+        }
+    }
+
+    pub(super) fn compile(spec: &api::RulePolicy, errors: &mut Errors) -> Self {
+        let delay = spec.deletion_delay.as_deref().map_or(Ok(DEFAULT_DELAY), parse_delay);
+        let limit = spec.deletion_limit.map_or(Ok(DEFAULT_LIMIT), usize::try_from).map_err(|_| {
+            Fault::new("the limit is negative", "use 0 to hold every inferred deletion")
+        });
+        let ignore_fields = spec.ignore_fields.iter().enumerate().filter_map(|(i, text)| {
+            errors.check(format!("spec.policy.ignoreFields[{i}]"), parse_ignored(text))
+        });
+        Self {
+            ignore_fields: ignore_fields.collect(),
+            on_conflict: spec.on_conflict.unwrap_or_default(),
+            on_source_delete: spec.on_source_delete,
+            on_rule_delete: spec.on_rule_delete.unwrap_or(OnDelete::Orphan),
+            on_immutable_change: spec.on_immutable_change.unwrap_or_default(),
+            create_namespace: spec.create_namespace.unwrap_or(false),
+            deletion_delay: errors.check("spec.policy.deletionDelay", delay).unwrap_or_default(),
+            deletion_limit: errors.check("spec.policy.deletionLimit", limit).unwrap_or_default(),
+        }
+    }
+}
+
+/// Deleting one of these destroys much more than the object.
+fn holds_other_data(kind: &GroupKind) -> bool {
+    matches!(
+        (kind.group(), kind.name()),
+        ("", "Namespace" | "PersistentVolume" | "PersistentVolumeClaim")
+            | ("apiextensions.k8s.io", "CustomResourceDefinition")
+    )
+}
+
+fn parse_delay(text: &str) -> Result<Duration, Fault> {
+    humantime::parse_duration(text).ok().filter(|delay| *delay <= MAX_DELAY).ok_or_else(|| {
+        let cause = format!("{} is not a duration of at most a year", quoted(text));
+        Fault::new(cause, "write it like `90s` or `1h30m`")
+    })
+}
+
+fn parse_ignored(text: &str) -> Result<Path, Fault> {
+    let path = Path::for_remove(text)?;
+    let identity: [&[&str]; 4] =
+        [&["apiVersion"], &["kind"], &["metadata", "name"], &["metadata", "namespace"]];
+    if identity.iter().any(|field| path.overlaps(field)) {
+        let cause = "a copy's kind, name and namespace cannot be left to the target";
+        return Err(Fault::new(cause, "name a field such as /spec/replicas"));
+    }
+    Ok(path)
+}

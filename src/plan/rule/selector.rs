@@ -1,0 +1,100 @@
+//! Kubernetes selectors, over labels or annotations.
+
+use std::fmt;
+
+use super::error::{Errors, Fault, quoted};
+use super::syntax::MetadataMap;
+use crate::api;
+use crate::object::StringMap;
+
+/// Requirements that must all hold. The default selects everything.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Selector(Vec<Requirement>);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Requirement {
+    key: String,
+    /// None allows any value.
+    values: Option<Vec<String>>,
+    negated: bool,
+}
+
+impl Selector {
+    pub fn matches(&self, map: &StringMap) -> bool {
+        self.first_unmet(map).is_none()
+    }
+
+    pub(super) fn first_unmet(&self, map: &StringMap) -> Option<&Requirement> {
+        self.0.iter().find(|Requirement { key, values, negated }| {
+            let allowed = |value| values.as_ref().is_none_or(|values| values.contains(value));
+            map.get(key).is_some_and(allowed) == *negated
+        })
+    }
+
+    pub(super) fn selects_everything(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(super) fn of_labels(spec: &api::LabelSelector, path: &str, errors: &mut Errors) -> Self {
+        let api::LabelSelector { match_labels, match_expressions } = spec;
+        Self::compile(MetadataMap::Labels, match_labels, match_expressions, path, errors)
+    }
+
+    pub(super) fn compile(
+        map: MetadataMap,
+        exact: &StringMap,
+        expressions: &[api::Requirement],
+        path: &str,
+        errors: &mut Errors,
+    ) -> Self {
+        let exact_field = match map {
+            MetadataMap::Labels => "matchLabels",
+            MetadataMap::Annotations => "matchAnnotations",
+        };
+        let mut requirements = Vec::new();
+        for (key, value) in exact {
+            let requirement = Requirement::new(map, key, "In", std::slice::from_ref(value));
+            requirements.extend(errors.check(format!("{path}.{exact_field}"), requirement));
+        }
+        for (i, api::Requirement { key, operator, values }) in expressions.iter().enumerate() {
+            let requirement = Requirement::new(map, key, operator, values);
+            requirements.extend(errors.check(format!("{path}.matchExpressions[{i}]"), requirement));
+        }
+        Self(requirements)
+    }
+}
+
+impl Requirement {
+    fn new(map: MetadataMap, key: &str, operator: &str, values: &[String]) -> Result<Self, Fault> {
+        map.check_key(key)?;
+        values.iter().try_for_each(|value| map.check_value(value))?;
+        let values = match (operator, values) {
+            ("In" | "NotIn", [_, ..]) => Some(values.to_vec()),
+            ("Exists" | "DoesNotExist", []) => None,
+            ("In" | "NotIn", []) => {
+                return Err(Fault::new(format!("{operator} has no values"), "give at least one"));
+            }
+            ("Exists" | "DoesNotExist", _) => {
+                let remedy = "remove them, or use In or NotIn";
+                return Err(Fault::new(format!("{operator} takes no values"), remedy));
+            }
+            _ => {
+                let cause = format!("{} is not an operator", quoted(operator));
+                return Err(Fault::new(cause, "use In, NotIn, Exists or DoesNotExist"));
+            }
+        };
+        Ok(Self { key: key.into(), values, negated: matches!(operator, "NotIn" | "DoesNotExist") })
+    }
+}
+
+impl fmt::Display for Requirement {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let key = &self.key;
+        match (&self.values, self.negated) {
+            (Some(values), false) => write!(f, "{key} in {values:?}"),
+            (Some(values), true) => write!(f, "{key} not in {values:?}"),
+            (None, false) => write!(f, "{key}"),
+            (None, true) => write!(f, "no {key}"),
+        }
+    }
+}
