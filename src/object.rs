@@ -139,6 +139,7 @@ impl From<serde_json::Error> for ObjectError {
 
 /// An object as a server sent it: its metadata parsed, and the rest parsed on first use, so that
 /// an object that nobody wants costs little.
+#[derive(Clone)]
 pub struct Object {
     pub kind: Kind,
     pub key: Key,
@@ -198,6 +199,11 @@ impl Object {
     pub fn from_value(value: &Value) -> Result<Self, ObjectError> {
         let text = |field| value[field].as_str().ok_or(ObjectError::Missing(field));
         Self::parse(&value.to_string(), &Kind::from_api_version(text("apiVersion")?, text("kind")?))
+    }
+
+    /// The text as the server sent it. A list item of a built-in kind lacks `apiVersion` and `kind`.
+    pub fn json(&self) -> &str {
+        &self.json
     }
 
     /// The whole object, with `apiVersion` and `kind`.

@@ -108,19 +108,19 @@ pub struct ClusterStatus {
     /// The API server's own readiness checks, sorted by name.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub components: Vec<ComponentCheck>,
-    /// The infrastructure provider, told from the Nodes. Set in a peer group.
+    /// The infrastructure provider, told from the Nodes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub provider: Option<String>,
-    /// The Kubernetes distribution, told from the Nodes. Set in a peer group.
+    /// The Kubernetes distribution, told from the Nodes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub distribution: Option<String>,
-    /// The kube-proxy versions that the Nodes report. Set in a peer group.
+    /// The kube-proxy versions that the Nodes report.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub kube_proxy_versions: Vec<String>,
-    /// The kubelet versions that the Nodes report. Set in a peer group.
+    /// The kubelet versions that the Nodes report.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub kubelet_versions: Vec<String>,
-    /// Where the Nodes are. Set in a peer group.
+    /// Where the Nodes are.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub locality: Option<Locality>,
     /// Ready and LocalCluster; LocalConflict for the local cluster; and in a peer group

@@ -1,1 +1,29 @@
-//! Reaching clusters: credentials, requests, discovery, feeds and the registry.
+//! Reaching clusters: their credentials, connections, lists and watches, and the registry that
+//! keeps one [`Link`] for each `Cluster` object.
+//!
+//! ```text
+//! registry -> supervisor (one a Cluster) -> credentials -> transport::Pool
+//!                                                             | swapped inside
+//! callers, feeds ---------------------------------------->  Link
+//! ```
+
+mod backoff;
+mod credentials;
+mod discovery;
+mod error;
+mod feed;
+mod hub;
+mod link;
+mod registry;
+mod requests;
+mod transport;
+
+pub use backoff::Backoff;
+pub use credentials::Credentials;
+pub use discovery::Resource;
+pub use error::{ApiError, Cause, ErrorKind};
+pub use feed::{Event, Mirror, MirrorState, Observer, Query, Subscription};
+pub use hub::{ConnectError, Hub, connect_hub};
+pub use link::{Link, LinkOptions};
+pub use registry::{Fleet, Member, Registry, RegistryOptions, arrived_by_sync};
+pub use requests::WriteOptions;

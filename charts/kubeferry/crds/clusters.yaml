@@ -177,16 +177,16 @@ spec:
                   type: object
                 type: array
               distribution:
-                description: The Kubernetes distribution, told from the Nodes. Set in a peer group.
+                description: The Kubernetes distribution, told from the Nodes.
                 nullable: true
                 type: string
               kubeProxyVersions:
-                description: The kube-proxy versions that the Nodes report. Set in a peer group.
+                description: The kube-proxy versions that the Nodes report.
                 items:
                   type: string
                 type: array
               kubeletVersions:
-                description: The kubelet versions that the Nodes report. Set in a peer group.
+                description: The kubelet versions that the Nodes report.
                 items:
                   type: string
                 type: array
@@ -195,7 +195,7 @@ spec:
                 nullable: true
                 type: boolean
               locality:
-                description: Where the Nodes are. Set in a peer group.
+                description: Where the Nodes are.
                 nullable: true
                 properties:
                   region:
@@ -223,7 +223,7 @@ spec:
                 nullable: true
                 type: integer
               provider:
-                description: The infrastructure provider, told from the Nodes. Set in a peer group.
+                description: The infrastructure provider, told from the Nodes.
                 nullable: true
                 type: string
               state:

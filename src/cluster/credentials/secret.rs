@@ -1,0 +1,107 @@
+//! Credentials from a Secret in the hub, and the Cluster's own choice of address.
+
+use std::collections::BTreeMap;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use serde::Deserialize;
+
+use super::fields::decode_pem;
+use super::kubeconfig::{self, Kubeconfig};
+use super::{CredentialError, Credentials, Origin, Result, argocd, parse_server, refuse};
+use crate::api::ApiEndpoint;
+use crate::cluster::arrived_by_sync;
+use crate::names;
+use crate::object::Object;
+
+/// The predecessor's key, then those of Cluster API, Flux and vcluster.
+const KUBECONFIG_KEYS: [&str; 4] = ["kubeconfig", "value", "value.yaml", "config"];
+
+/// What counts in a Secret that a Cluster refers to. It has no `Debug`, so that no log prints it.
+#[derive(PartialEq)]
+pub struct CredentialSecret {
+    data: BTreeMap<String, Vec<u8>>,
+    is_argocd: bool,
+    /// Other clusters know it already: it came from one, or is of the type that peers exchange.
+    pub is_shared: bool,
+}
+
+#[derive(Default, Deserialize)]
+struct Body {
+    data: Option<BTreeMap<String, String>>,
+    #[serde(rename = "type")]
+    type_: Option<String>,
+}
+
+impl CredentialSecret {
+    pub fn new(secret: &Object) -> Self {
+        let body: Body = serde_json::from_str(secret.json()).unwrap_or_default();
+        let decode = |(key, value)| Some((key, STANDARD.decode::<String>(value).ok()?));
+        Self {
+            data: body.data.into_iter().flatten().filter_map(decode).collect(),
+            is_argocd: secret.labels.get(names::ARGOCD_SECRET_TYPE).is_some_and(|t| t == "cluster"),
+            is_shared: arrived_by_sync(secret)
+                || body.type_.as_deref() == Some(names::CREDENTIAL_SECRET_TYPE),
+        }
+    }
+
+    pub fn text(&self, key: &str) -> Option<&str> {
+        let text = str::from_utf8(self.data.get(key)?).ok()?.trim();
+        Some(text).filter(|text| !text.is_empty())
+    }
+
+    pub fn credentials(
+        &self,
+        endpoint: Option<&ApiEndpoint>,
+        allowed_plugins: &[String],
+    ) -> Result<Credentials> {
+        let origin = Origin::Secret { allowed_plugins };
+        let mut credentials = if self.is_argocd {
+            argocd::read(self, origin)?
+        } else {
+            let (key, bytes) = self.kubeconfig()?;
+            let read = || kubeconfig::resolve(&[Kubeconfig::parse(bytes, origin)?], None);
+            let blame = |error| CredentialError(format!("the kubeconfig under {key:?}: {error}"));
+            read().map_err(blame)?.0
+        };
+        if let Some(endpoint) = endpoint {
+            redirect(&mut credentials, endpoint).map_err(|error| {
+                CredentialError(format!("in the Cluster's kubernetesApiEndpoints, {error}"))
+            })?;
+        }
+        Ok(credentials)
+    }
+
+    fn kubeconfig(&self) -> Result<(&str, &[u8])> {
+        let known = KUBECONFIG_KEYS.iter().find_map(|key| self.data.get_key_value(*key));
+        let only = self.data.first_key_value().filter(|_| self.data.len() == 1);
+        match known.or(only) {
+            Some((key, bytes)) => Ok((key, bytes)),
+            None => refuse(format!(
+                "it has {} keys and none is one of {}: put the kubeconfig under one of those",
+                self.data.len(),
+                KUBECONFIG_KEYS.join(", ")
+            )),
+        }
+    }
+}
+
+/// The first endpoint for our network, else the last one for any network.
+pub fn choose_endpoint<'a>(endpoints: &'a [ApiEndpoint], network: &str) -> Option<&'a ApiEndpoint> {
+    let serves = |endpoint: &ApiEndpoint, network: &str| {
+        endpoint.client_network.as_deref().unwrap_or_default() == network
+    };
+    let for_any = || endpoints.iter().rfind(|endpoint| serves(endpoint, ""));
+    endpoints.iter().find(|endpoint| serves(endpoint, network)).or_else(for_any)
+}
+
+fn redirect(credentials: &mut Credentials, endpoint: &ApiEndpoint) -> Result<()> {
+    if let Some(address) = endpoint.server_address.as_deref().filter(|text| !text.is_empty()) {
+        credentials.server = parse_server(address)?;
+    }
+    if let Some(bundle) = endpoint.ca_bundle.as_deref().filter(|text| !text.is_empty()) {
+        credentials.certificate_authority = Some(decode_pem(bundle, "caBundle")?);
+        credentials.insecure = false;
+    }
+    Ok(())
+}

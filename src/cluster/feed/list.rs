@@ -1,0 +1,72 @@
+//! Lists, a page at a time and an item at a time.
+
+use super::Query;
+use super::splitter::{Page, Splitter};
+use crate::cluster::requests::parse_object;
+use crate::cluster::transport::Request;
+use crate::cluster::{ApiError, Link, Resource};
+use crate::object::Object;
+
+const PAGE_SIZE: &str = "500";
+
+type Sink<'a> = &'a mut (dyn FnMut(Object) + Send);
+
+impl Link {
+    /// Hands over every object. After an error, those handed over are not all that there are.
+    pub async fn list(&self, query: &Query, each: Sink<'_>) -> Result<(), ApiError> {
+        let resource = self.resource(&query.kind).await?;
+        self.list_pages(&resource, query, each).await.map(drop)
+    }
+
+    /// Returns the version that the list shows.
+    pub(super) async fn list_pages(
+        &self,
+        resource: &Resource,
+        query: &Query,
+        each: Sink<'_>,
+    ) -> Result<String, ApiError> {
+        let (mut version, mut token) = (None, None::<String>);
+        loop {
+            let parameters = [("limit", Some(PAGE_SIZE)), ("continue", token.as_deref())];
+            let page = self.page(resource, query.path(resource, &parameters)?, each).await?;
+            version = version.or(page.resource_version);
+            match page.next {
+                None => return Ok(version.unwrap_or_default()),
+                next if next == token => {
+                    return Err(ApiError::unavailable("the server repeats one page of the list"));
+                }
+                next => token = next,
+            }
+        }
+    }
+
+    /// The version that the server's storage has reached, from a list of one item.
+    pub(super) async fn current_version(
+        &self,
+        resource: &Resource,
+        query: &Query,
+    ) -> Result<String, ApiError> {
+        // With labels the server would search for a match. Fields stay, as RBAC may need them.
+        let path =
+            Query { labels: None, ..query.clone() }.path(resource, &[("limit", Some("1"))])?;
+        Ok(self.page(resource, path, &mut drop).await?.resource_version.unwrap_or_default())
+    }
+
+    async fn page(
+        &self,
+        resource: &Resource,
+        path: String,
+        each: Sink<'_>,
+    ) -> Result<Page, ApiError> {
+        let opened = self.open("list", &Request::get(path)).await;
+        let (mut response, patience) = opened.map_err(|error| self.interpret(resource, error))?;
+        let mut splitter = Splitter::default();
+        while let Some(chunk) = response.chunk_within(patience).await? {
+            // An item that cannot be read fails the list: left out, it would look deleted.
+            splitter
+                .push(&chunk, &mut |item| parse_object(item, &resource.kind).map(&mut *each))?;
+            tokio::task::consume_budget().await;
+        }
+        splitter.finish()
+    }
+}

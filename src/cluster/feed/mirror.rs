@@ -1,0 +1,79 @@
+//! A feed kept in memory, for small sets of objects.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+use super::{Event, Observer, Query, Subscription};
+use crate::cluster::{ApiError, Link};
+use crate::object::{Key, Object};
+
+#[derive(Clone, Default)]
+pub struct MirrorState {
+    /// An object keeps its `Arc` for as long as it is unchanged.
+    pub objects: BTreeMap<Key, Arc<Object>>,
+    /// A whole list has been seen. A partial one changes nothing.
+    pub listed: bool,
+    /// Why the objects may be stale.
+    pub error: Option<ApiError>,
+}
+
+pub struct Mirror {
+    states: watch::Receiver<MirrorState>,
+    _subscription: Subscription,
+}
+
+impl Mirror {
+    pub fn start(link: &Arc<Link>, query: Query) -> Self {
+        let (state, states) = watch::channel(MirrorState::default());
+        let keeper = Arc::new(Keeper { state, listing: Mutex::default() });
+        Self { states, _subscription: link.subscribe(query, keeper) }
+    }
+
+    /// The feed waits while this is held.
+    pub fn borrow(&self) -> watch::Ref<'_, MirrorState> {
+        self.states.borrow()
+    }
+
+    /// Waits for a change since the last call.
+    pub async fn changed(&mut self) {
+        // The subscription keeps the sender alive.
+        _ = self.states.changed().await;
+    }
+}
+
+struct Keeper {
+    state: watch::Sender<MirrorState>,
+    listing: Mutex<BTreeMap<Key, Arc<Object>>>,
+}
+
+impl Observer for Keeper {
+    fn observe(&self, event: Event<'_>) {
+        match event {
+            Event::ListStarted(_) => self.listing.lock().clear(),
+            Event::Listed(object) => {
+                let known = self.state.borrow().objects.get(&object.key).cloned();
+                let unchanged = known.filter(|known| known.json() == object.json());
+                let kept = unchanged.unwrap_or_else(|| Arc::new(object.clone()));
+                self.listing.lock().insert(object.key.clone(), kept);
+            }
+            Event::ListDone => {
+                let objects = std::mem::take(&mut *self.listing.lock());
+                self.state.send_replace(MirrorState { objects, listed: true, error: None });
+            }
+            Event::Changed(object) => self.state.send_modify(|state| {
+                state.objects.insert(object.key.clone(), Arc::new(object.clone()));
+            }),
+            Event::Deleted(object) => self.state.send_modify(|state| {
+                state.objects.remove(&object.key);
+            }),
+            Event::Broken(error) => {
+                self.listing.lock().clear();
+                self.state.send_modify(|state| state.error = Some(error.clone()));
+            }
+            Event::Mended => self.state.send_modify(|state| state.error = None),
+        }
+    }
+}

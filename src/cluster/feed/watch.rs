@@ -1,0 +1,118 @@
+//! One watch request.
+
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use tokio::time::{Instant, timeout_at};
+
+use super::Query;
+use super::lines::Lines;
+use crate::cluster::requests::parse_object;
+use crate::cluster::transport::{Request, Response};
+use crate::cluster::{ApiError, Link, Resource};
+use crate::object::{Kind, Object};
+
+/// A quiet watch and a dead one look alike, except that the quiet one ends on time. So watches
+/// are short, and of differing lengths so that they do not all reopen together.
+const SECONDS: std::ops::RangeInclusive<u64> = 30..=45;
+const GRACE: Duration = Duration::from_secs(3);
+
+pub enum Change {
+    Changed(Object),
+    Deleted(Object),
+    /// Nothing happened up to this version.
+    Bookmark(String),
+}
+
+pub struct Watch {
+    kind: Kind,
+    response: Response,
+    lines: Lines,
+    deadline: Instant,
+}
+
+impl Watch {
+    pub async fn open(
+        link: &Link,
+        resource: &Resource,
+        query: &Query,
+        version: &str,
+    ) -> Result<Self, ApiError> {
+        let seconds = fastrand::u64(SECONDS);
+        let path = query.path(
+            resource,
+            &[
+                ("watch", Some("true")),
+                ("allowWatchBookmarks", Some("true")),
+                ("resourceVersion", Some(version)),
+                ("timeoutSeconds", Some(&seconds.to_string())),
+            ],
+        )?;
+        let opened = link.open("watch", &Request::get(path)).await;
+        Ok(Self {
+            kind: resource.kind.clone(),
+            response: opened.map_err(|error| link.interpret(resource, error))?.0,
+            lines: Lines::default(),
+            deadline: Instant::now() + Duration::from_secs(seconds) + GRACE,
+        })
+    }
+
+    /// Waits for more of the stream; false at its end. Dropping the future loses nothing.
+    pub async fn receive(&mut self) -> Result<bool, ApiError> {
+        tokio::task::consume_budget().await;
+        match timeout_at(self.deadline, self.response.chunk()).await {
+            Ok(Ok(Some(chunk))) => self.lines.push(&chunk).map(|()| true),
+            Ok(ended) => ended.map(|_| false),
+            Err(_) => Err(self.response.give_up()),
+        }
+    }
+
+    /// The time for which we did not read is not the server's silence.
+    pub fn excuse_delay(&mut self) {
+        if Instant::now() > self.deadline {
+            self.deadline = Instant::now() + GRACE;
+        }
+    }
+
+    /// The next event that has been received in full.
+    pub fn next_change(&mut self) -> Result<Option<Change>, ApiError> {
+        self.lines.next_line().map(|line| parse_change(line, &self.kind)).transpose()
+    }
+}
+
+#[derive(Deserialize)]
+struct Line<'a> {
+    #[serde(rename = "type")]
+    type_: &'a str,
+    #[serde(borrow)]
+    object: &'a RawValue,
+}
+
+fn parse_change(line: &[u8], kind: &Kind) -> Result<Change, ApiError> {
+    let malformed = || ApiError::unavailable(format!("the watch of {kind} sent a malformed event"));
+    let Line { type_, object } = serde_json::from_slice(line).map_err(|_| malformed())?;
+    let json = object.get().as_bytes();
+    let change = match type_ {
+        "ADDED" | "MODIFIED" => Change::Changed(parse_object(json, kind)?),
+        "DELETED" => Change::Deleted(parse_object(json, kind)?),
+        "BOOKMARK" => {
+            let bookmark: serde_json::Value = serde_json::from_slice(json).unwrap_or_default();
+            let version = bookmark["metadata"]["resourceVersion"].as_str();
+            Change::Bookmark(version.unwrap_or_default().into())
+        }
+        "ERROR" => return Err(ApiError::from_answer(None, json, None)),
+        _ => return Err(malformed()),
+    };
+    // A watch resumed from an empty version would start from now and skip what lies between.
+    match &change {
+        Change::Bookmark(version)
+        | Change::Changed(Object { resource_version: version, .. })
+        | Change::Deleted(Object { resource_version: version, .. })
+            if version.is_empty() =>
+        {
+            Err(malformed())
+        }
+        _ => Ok(change),
+    }
+}

@@ -1,0 +1,204 @@
+//! The stable handle to one cluster, inside which credentials come and go.
+
+use std::collections::HashMap;
+use std::num::NonZeroU32;
+use std::sync::Arc;
+use std::time::Duration;
+
+use governor::clock::Clock;
+use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
+use parking_lot::Mutex;
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, sleep_until};
+use tokio_util::sync::CancellationToken;
+
+use super::feed::Feeds;
+use super::transport::{Pool, Request, Response};
+use super::{ApiError, Resource};
+use crate::metrics::{self, Throttle};
+use crate::object::Kind;
+
+#[derive(Clone, Debug)]
+pub struct LinkOptions {
+    /// Requests a second; 0 is unlimited.
+    pub qps: u32,
+    pub burst: u32,
+    pub request_timeout: Duration,
+}
+
+impl Default for LinkOptions {
+    fn default() -> Self {
+        Self { qps: 200, burst: 400, request_timeout: Duration::from_secs(10) }
+    }
+}
+
+#[derive(Clone)]
+pub(super) enum State {
+    /// Requests wait for the outcome.
+    Connecting,
+    Up(Arc<Pool>),
+    /// No request leaves.
+    Down(ApiError),
+    /// Down for good: the Cluster is gone, or has another link now.
+    Closed(ApiError),
+}
+
+/// While its cluster is unreachable, disabled or the wrong one, no request leaves a link, and
+/// calls fail as `Unavailable` with the reason. Every call has a deadline and may be dropped.
+pub struct Link {
+    name: Mutex<Arc<str>>,
+    pub(super) state: watch::Sender<State>,
+    /// Cancelled by the first use, which is when a lazy link connects.
+    used: CancellationToken,
+    /// The mutex makes waiters take their permits in order.
+    limiter: Option<tokio::sync::Mutex<DefaultDirectRateLimiter>>,
+    paused_until: Mutex<Option<Instant>>,
+    request_timeout: Duration,
+    pub(super) resources: Mutex<HashMap<Kind, Arc<Resource>>>,
+    pub(super) feeds: Feeds,
+}
+
+impl Link {
+    pub(super) fn new(name: &str, options: &LinkOptions) -> Arc<Self> {
+        let limiter = NonZeroU32::new(options.qps.min(1_000_000_000)).map(|qps| {
+            let burst = NonZeroU32::new(options.burst).unwrap_or(NonZeroU32::MIN);
+            RateLimiter::direct(Quota::per_second(qps).allow_burst(burst)).into()
+        });
+        Arc::new(Self {
+            name: Mutex::new(name.into()),
+            state: watch::Sender::new(State::Connecting),
+            used: CancellationToken::new(),
+            limiter,
+            paused_until: Mutex::default(),
+            request_timeout: options.request_timeout,
+            resources: Mutex::default(),
+            feeds: Feeds::default(),
+        })
+    }
+
+    /// The cluster's name in metrics and logs.
+    pub fn name(&self) -> Arc<str> {
+        self.name.lock().clone()
+    }
+
+    pub(super) fn rename(&self, name: &str) {
+        let old = std::mem::replace(&mut *self.name.lock(), name.into());
+        if *old != *name {
+            metrics::forget_cluster(&old);
+        }
+    }
+
+    pub(super) fn set_state(&self, new: State) {
+        self.state.send_if_modified(|state| {
+            let stays = match (&*state, &new) {
+                (State::Closed(_), _) | (State::Connecting, State::Connecting) => true,
+                (State::Up(old), State::Up(new)) => Arc::ptr_eq(old, new),
+                (State::Down(old), State::Down(new)) => old == new,
+                _ => false,
+            };
+            if !stays {
+                *state = new;
+            }
+            !stays
+        });
+    }
+
+    pub(super) fn mark_used(&self) {
+        self.used.cancel();
+    }
+
+    pub(super) async fn first_use(&self) {
+        self.used.cancelled().await;
+    }
+
+    /// Returns once requests can be sent. A lazy link connects for it.
+    pub async fn connected(&self) {
+        self.mark_used();
+        _ = self.state.subscribe().wait_for(|state| matches!(state, State::Up(_))).await;
+    }
+
+    /// The pool, once any connection attempt under way has ended.
+    pub(super) async fn pool(&self) -> Result<Arc<Pool>, ApiError> {
+        loop {
+            match &*self.state.borrow() {
+                State::Up(pool) => return Ok(pool.clone()),
+                State::Down(reason) | State::Closed(reason) => return Err(reason.clone()),
+                State::Connecting => self.mark_used(),
+            }
+            let mut states = self.state.subscribe();
+            let settled = states.wait_for(|state| !matches!(state, State::Connecting));
+            // Longer than the attempt itself, whose failure tells more than this one.
+            let patience = self.request_timeout.saturating_mul(2);
+            if tokio::time::timeout(patience, settled).await.is_err() {
+                return Err(ApiError::unavailable("the cluster is not connected yet"));
+            }
+        }
+    }
+
+    /// Sends a request and reads its whole answer.
+    pub(super) async fn fetch(
+        &self,
+        verb: &'static str,
+        request: &Request,
+        throttled: bool,
+    ) -> Result<Vec<u8>, ApiError> {
+        let pool = if throttled { self.admit().await? } else { self.pool().await? };
+        self.record(verb, pool.fetch(request).await)
+    }
+
+    /// Sends a request whose answer is read bit by bit, each bit within the time returned.
+    pub(super) async fn open(
+        &self,
+        verb: &'static str,
+        request: &Request,
+    ) -> Result<(Response, Duration), ApiError> {
+        let pool = self.admit().await?;
+        let (response, _) = self.record(verb, pool.open(request).await)?;
+        Ok((response, pool.timeout()))
+    }
+
+    /// Waits for our own limit and for the server's.
+    async fn admit(&self) -> Result<Arc<Pool>, ApiError> {
+        if let Some(limiter) = &self.limiter {
+            self.pool().await?;
+            let limiter = limiter.lock().await;
+            let mut refusal = limiter.check().err();
+            if refusal.is_some() {
+                metrics::throttled(Throttle::Cluster);
+            }
+            while let Some(not_until) = refusal {
+                sleep(not_until.wait_time_from(limiter.clock().now())).await;
+                refusal = limiter.check().err();
+            }
+        }
+        while let Some(end) = self.end_of_pause() {
+            sleep_until(end).await;
+        }
+        // Last, because the link may have gone down while we waited.
+        self.pool().await
+    }
+
+    fn end_of_pause(&self) -> Option<Instant> {
+        self.paused_until.lock().filter(|end| *end > Instant::now())
+    }
+
+    fn record<T>(&self, verb: &'static str, result: Result<T, ApiError>) -> Result<T, ApiError> {
+        let error = result.as_ref().err();
+        // A request that outlives its Cluster must not bring the forgotten series back.
+        if !matches!(*self.state.borrow(), State::Closed(_)) {
+            metrics::request(&self.name(), verb, error.is_some_and(ApiError::is_fault));
+        }
+        if let Some(pause) = error.and_then(ApiError::pause) {
+            metrics::throttled(Throttle::Server);
+            let mut end = self.paused_until.lock();
+            *end = (*end).max(Some(Instant::now() + pause));
+        }
+        result
+    }
+}
+
+impl std::fmt::Debug for Link {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Link({})", self.name())
+    }
+}

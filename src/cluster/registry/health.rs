@@ -1,0 +1,60 @@
+//! Asks an API server how it is.
+
+use http::StatusCode;
+
+use super::status::Problem;
+use crate::api::ComponentCheck;
+use crate::cluster::Link;
+use crate::cluster::transport::{Pool, Request};
+
+/// A server's answer must not be able to blow up a status.
+const MOST_CHECKS: usize = 100;
+const LONGEST_NAME: usize = 128;
+
+/// Reads `/readyz`, past the link's limits so that a busy link does not look like a dead one.
+pub async fn probe(pool: &Pool, components: &mut Vec<ComponentCheck>) -> Result<(), Problem> {
+    let (status, body) = pool.peek(&Request::get("/readyz?verbose")).await?;
+    if status != StatusCode::TOO_MANY_REQUESTS {
+        *components = parse_checks(&String::from_utf8_lossy(&body));
+    }
+    // A gateway may forbid or not know the path. The cluster has just told its ID, which will do.
+    if !status.is_server_error() {
+        return Ok(());
+    }
+    let failing: Vec<_> =
+        components.iter().filter(|check| !check.healthy).map(|check| &*check.name).collect();
+    Err(Problem::failed(match failing.as_slice() {
+        [] => format!("the API server is not ready: /readyz answered {status}"),
+        _ => format!("the API server is not ready; its failing checks are {}", failing.join(", ")),
+    }))
+}
+
+pub async fn version(link: &Link) -> Option<String> {
+    let answer = link.get_json("/version").await.ok()?;
+    answer["gitVersion"].as_str().filter(|version| version.len() <= LONGEST_NAME).map(String::from)
+}
+
+/// Reads lines such as `[+]ping ok` and `[-]etcd failed: reason withheld`.
+fn parse_checks(report: &str) -> Vec<ComponentCheck> {
+    let parse = |line: &str| {
+        let (sign, rest) = line.split_once(']')?;
+        let healthy = [("[+", true), ("[-", false)].iter().find(|(known, _)| *known == sign)?.1;
+        let name = rest.split_whitespace().next().filter(|name| name.len() <= LONGEST_NAME)?;
+        Some(ComponentCheck { name: name.into(), healthy })
+    };
+    let mut checks: Vec<_> = report.lines().filter_map(parse).take(MOST_CHECKS).collect();
+    checks.sort();
+    checks
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn checks_are_sorted_and_other_lines_are_left_out() {
+        let checks = parse_checks("[+]ping ok\n[-]etcd failed: withheld\n[+]\nreadyz check failed");
+        let checks: Vec<_> = checks.iter().map(|check| (&*check.name, check.healthy)).collect();
+        assert_eq!(checks, [("etcd", false), ("ping", true)]);
+    }
+}

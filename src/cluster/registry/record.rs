@@ -1,0 +1,86 @@
+//! A Cluster object, parsed once.
+
+use std::sync::Arc;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::arrived_by_sync;
+use crate::api::{ClusterSpec, ClusterStatus};
+use crate::names;
+use crate::object::{Key, Object};
+
+pub struct Record {
+    pub object: Arc<Object>,
+    /// What rules and templates see.
+    pub view: Arc<Value>,
+    /// An error only under a foreign CRD, whose schema lets anything in.
+    pub spec: Result<ClusterSpec, String>,
+    pub status: ClusterStatus,
+    pub generation: Option<i64>,
+}
+
+impl Record {
+    pub fn new(object: Arc<Object>, previous: Option<&Self>) -> Self {
+        // Not `Object::value`, which would keep the whole tree for each of thousands of Clusters.
+        let mut view: Value = serde_json::from_str(object.json()).unwrap_or_default();
+        let spec = match &view["spec"] {
+            Value::Null => Ok(ClusterSpec::default()),
+            spec => serde_path_to_error::deserialize(spec)
+                .map_err(|error| format!("spec.{} has the wrong type: correct it", error.path())),
+        };
+        let status = ClusterStatus::deserialize(&view["status"]).unwrap_or_default();
+        let generation = view["metadata"]["generation"].as_i64();
+        for (parent, field) in [
+            ("metadata", "managedFields"),
+            ("metadata", "resourceVersion"),
+            ("status", "components"),
+        ] {
+            view.get_mut(parent).and_then(Value::as_object_mut).map(|map| map.remove(field));
+        }
+        let unchanged = previous.map(|record| &record.view).filter(|old| ***old == view);
+        let view = unchanged.cloned().unwrap_or_else(|| Arc::new(view));
+        Self { object, view, spec, status, generation }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.object.key.name
+    }
+
+    /// RFC 3339 in UTC, so it sorts by time.
+    pub fn created(&self) -> &str {
+        self.view["metadata"]["creationTimestamp"].as_str().unwrap_or_default()
+    }
+
+    pub fn is_disabled(&self) -> bool {
+        self.object.annotations.contains_key(names::CLUSTER_DISABLED)
+    }
+
+    pub fn arrived_by_sync(&self) -> bool {
+        arrived_by_sync(&self.object)
+    }
+
+    pub fn former_ids(&self) -> &[String] {
+        self.spec.as_ref().map_or(&[], |spec| &spec.former_ids)
+    }
+
+    pub fn was(&self, id: &str) -> bool {
+        self.former_ids().iter().any(|former| former == id)
+    }
+
+    /// The spec's ID, else the pinned one, else the one `found` on first contact.
+    pub fn id<'a>(&'a self, found: Option<&'a str>) -> Option<&'a str> {
+        let given = self.spec.as_ref().ok().and_then(|spec| spec.cluster_id.as_deref());
+        // To list the pinned ID among the former ones is to ask for a new pin.
+        let pinned = self.status.cluster_id.as_deref().filter(|id| !self.was(id));
+        [given, pinned, found].into_iter().flatten().find(|id| !id.is_empty())
+    }
+
+    /// The Secret that it refers to. Either part may be empty.
+    pub fn secret(&self) -> Option<Key> {
+        let reference = self.spec.as_ref().ok()?.auth_info.as_ref()?.secret_ref.as_ref()?;
+        let [namespace, name] =
+            [&reference.namespace, &reference.name].map(|part| part.as_deref().unwrap_or_default());
+        (!namespace.is_empty() || !name.is_empty()).then(|| Key::new(namespace, name))
+    }
+}

@@ -1,0 +1,346 @@
+//! Decides which Cluster is the hub, which one holds each ID, and what each supervisor is to do.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::json;
+use tokio::sync::{Notify, Semaphore, mpsc, watch};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::record::Record;
+use super::secrets::{Lookup, Secrets};
+use super::status::{ClusterState, Problem};
+use super::supervisor::{self, Assignment, Context, Course, FirstContact, Plan};
+use super::{Fleet, Member, RegistryOptions};
+use crate::api::{ApiEndpoint, GROUP, VERSION};
+use crate::cluster::credentials::choose_endpoint;
+use crate::cluster::hub::UNREGISTERED_NAME;
+use crate::cluster::link::State;
+use crate::cluster::{ApiError, Hub, Link, Mirror, Query};
+use crate::metrics;
+use crate::object::{Key, Kind, Object, StringMap};
+
+/// A pass reads every Cluster, so the changes of a fleet that is starting are taken in batches.
+const PAUSE_PER_CLUSTER: Duration = Duration::from_micros(100);
+
+pub fn cluster_kind() -> Kind {
+    Kind::new(GROUP, VERSION, "Cluster")
+}
+
+pub struct Roster {
+    context: Arc<Context>,
+    fleet: watch::Sender<Arc<Fleet>>,
+    unregistered_hub: Arc<Member>,
+    entries: BTreeMap<Arc<str>, Entry>,
+    secrets: Secrets,
+    secrets_changed: Arc<Notify>,
+    first_contacts: mpsc::UnboundedReceiver<FirstContact>,
+}
+
+struct Entry {
+    record: Arc<Record>,
+    /// The ID last known, which outlasts a status that is wiped or not written yet.
+    known_id: Option<String>,
+    /// The ID that `link` belongs to.
+    held_id: Option<String>,
+    link: Arc<Link>,
+    member: Option<Arc<Member>>,
+    supervisor: Option<(watch::Sender<Assignment>, AbortOnDropHandle<()>)>,
+}
+
+impl Roster {
+    pub fn new(hub: &Hub, options: RegistryOptions) -> Self {
+        let unregistered_hub = Arc::new(Member {
+            name: UNREGISTERED_NAME.into(),
+            id: Some(hub.id.clone()),
+            former_ids: Vec::new(),
+            labels: StringMap::new(),
+            object: Arc::new(json!({
+                "apiVersion": cluster_kind().api_version(),
+                "kind": "Cluster",
+                "metadata": {"name": UNREGISTERED_NAME},
+                "spec": {"clusterID": hub.id},
+            })),
+            is_hub: true,
+            arrived_by_sync: false,
+            link: hub.link.clone(),
+        });
+        let fleet = watch::Sender::new(Arc::new(Fleet {
+            hub: unregistered_hub.clone(),
+            spokes: BTreeMap::new(),
+            credential_secrets: Arc::default(),
+        }));
+        let (report_contact, first_contacts) = mpsc::unbounded_channel();
+        let context = Arc::new(Context {
+            hub: hub.clone(),
+            workers: Semaphore::new(options.cluster_workers.clamp(1, Semaphore::MAX_PERMITS)),
+            options,
+            fleet: fleet.subscribe(),
+            first_contacts: report_contact,
+        });
+        let secrets_changed = Arc::new(Notify::new());
+        Self {
+            context,
+            fleet,
+            unregistered_hub,
+            entries: BTreeMap::new(),
+            secrets: Secrets::new(hub.link.clone(), secrets_changed.clone()),
+            secrets_changed,
+            first_contacts,
+        }
+    }
+
+    pub fn fleet(&self) -> watch::Receiver<Arc<Fleet>> {
+        self.fleet.subscribe()
+    }
+
+    pub async fn run(mut self, listed: watch::Sender<Option<Result<(), ApiError>>>) {
+        let mut clusters = Mirror::start(&self.context.hub.link, Query::all(cluster_kind()));
+        loop {
+            let mut contacts = Vec::new();
+            tokio::select! {
+                () = clusters.changed() => {}
+                () = self.secrets_changed.notified() => {}
+                _ = self.first_contacts.recv_many(&mut contacts, usize::MAX) => {}
+            }
+            let state = clusters.borrow().clone();
+            if !state.listed {
+                listed.send_replace(state.error.map(Err));
+                continue;
+            }
+            self.read(&state.objects);
+            for FirstContact { name, link, id } in contacts {
+                let entry = self.entries.get_mut(&name);
+                if let Some(entry) = entry.filter(|entry| Arc::ptr_eq(&entry.link, &link)) {
+                    entry.known_id.get_or_insert(id);
+                }
+            }
+            self.assign();
+            listed.send_replace(Some(Ok(())));
+            let size = u32::try_from(self.entries.len()).unwrap_or(u32::MAX);
+            tokio::time::sleep(PAUSE_PER_CLUSTER * size).await;
+        }
+    }
+
+    /// Brings the entries in line with the hub's Clusters.
+    fn read(&mut self, clusters: &BTreeMap<Key, Arc<Object>>) {
+        self.entries.retain(|name, entry| {
+            let current = clusters.get(&entry.record.object.key);
+            let stays = current.is_some_and(|object| object.uid == entry.record.object.uid);
+            if !stays {
+                tracing::info!(cluster = %name, "the cluster is unregistered");
+                metrics::forget_cluster(name);
+            }
+            stays
+        });
+        for object in clusters.values() {
+            let name = &object.key.name;
+            let entry = self.entries.entry(name.clone()).or_insert_with(|| Entry {
+                record: Arc::new(Record::new(object.clone(), None)),
+                known_id: None,
+                held_id: None,
+                link: Link::new(name, &self.context.options.link),
+                member: None,
+                supervisor: None,
+            });
+            if !Arc::ptr_eq(&entry.record.object, object) {
+                let record = Record::new(object.clone(), Some(&entry.record));
+                entry.known_id.take_if(|id| record.was(id) && !entry.record.was(id));
+                entry.record = Arc::new(record);
+            }
+            entry.known_id = entry.record.id(entry.known_id.as_deref()).map(String::from);
+        }
+    }
+
+    fn assign(&mut self) {
+        let context = self.context.clone();
+        let claimants = self.claimants_by_id();
+        let (mut referred, mut needed) = (BTreeSet::new(), BTreeSet::new());
+        for entry in self.entries.values() {
+            let Some(key) = entry.record.secret() else { continue };
+            if is_complete(&key) && entry.known_id.as_ref() != Some(&context.hub.id) {
+                needed.insert(key.clone());
+            }
+            referred.insert(key);
+        }
+        self.secrets.follow(&needed);
+
+        let (mut hub, mut spokes, mut plans) =
+            (self.unregistered_hub.clone(), BTreeMap::new(), vec![]);
+        for (name, entry) in &mut self.entries {
+            let rivals = entry.known_id.as_ref().and_then(|id| claimants.get(id));
+            let older = rivals.and_then(|names| names.first()).filter(|holder| *holder != name);
+            let is_local = entry.known_id.as_ref() == Some(&context.hub.id);
+            entry.hold(entry.known_id.clone().filter(|_| older.is_none()), &context);
+            plans.push(Plan {
+                id: entry.known_id.clone(),
+                is_local,
+                is_contested: rivals.is_some_and(|names| names.len() > 1),
+                course: course(&entry.record, is_local, older, &self.secrets, &context.options),
+            });
+            match entry.member((is_local && older.is_none()).then_some(&context.hub)) {
+                member if member.is_hub => hub = member,
+                member => _ = spokes.insert(member.name.clone(), member),
+            }
+        }
+        context.hub.link.rename(&hub.name);
+        // First the fleet, so that whoever finds a link connected also finds its member's ID.
+        self.publish(hub, spokes, referred);
+        for (entry, plan) in self.entries.values_mut().zip(plans) {
+            entry.instruct(plan, &context);
+        }
+    }
+
+    /// For each ID the Clusters that claim it, its holder first.
+    fn claimants_by_id(&self) -> HashMap<String, Vec<Arc<str>>> {
+        let mut entries: Vec<_> = self.entries.iter().collect();
+        // Creation times have whole seconds. Within one, whoever already works is the older.
+        entries.sort_by_cached_key(|(_, entry)| {
+            let was_ready = entry.record.status.state.as_deref() == Some("Ready");
+            (entry.record.created(), entry.held_id != entry.known_id, !was_ready)
+        });
+        let mut claimants = HashMap::<_, Vec<_>>::new();
+        for (name, entry) in entries {
+            if let Some(id) = &entry.known_id {
+                claimants.entry(id.clone()).or_default().push(name.clone());
+            }
+        }
+        claimants
+    }
+
+    fn publish(
+        &self,
+        hub: Arc<Member>,
+        spokes: BTreeMap<String, Arc<Member>>,
+        secrets: BTreeSet<Key>,
+    ) {
+        let old = self.fleet.borrow().clone();
+        let same_secrets = *old.credential_secrets == secrets;
+        let same_spokes = old.spokes.values().map(Arc::as_ptr).eq(spokes.values().map(Arc::as_ptr));
+        if !(same_secrets && same_spokes && Arc::ptr_eq(&old.hub, &hub)) {
+            let credential_secrets =
+                if same_secrets { old.credential_secrets.clone() } else { Arc::new(secrets) };
+            self.fleet.send_replace(Arc::new(Fleet { hub, spokes, credential_secrets }));
+        }
+    }
+}
+
+impl Entry {
+    /// What was learned through a link is about one cluster, so another ID gets another link.
+    fn hold(&mut self, id: Option<String>, context: &Context) {
+        if self.held_id.is_some() && self.held_id != id {
+            self.close("the Cluster's ID has changed");
+            self.link = Link::new(self.record.name(), &context.options.link);
+        }
+        self.held_id = id;
+    }
+
+    fn close(&mut self, reason: &str) {
+        self.supervisor = None;
+        self.link.set_state(State::Closed(ApiError::unavailable(reason)));
+    }
+
+    fn member(&mut self, hub: Option<&Hub>) -> Arc<Member> {
+        let (record, link) = (&self.record, hub.map_or(&self.link, |hub| &hub.link));
+        let is_current = |member: &Arc<Member>| {
+            Arc::ptr_eq(&member.object, &record.view)
+                && Arc::ptr_eq(&member.link, link)
+                && member.id == self.held_id
+        };
+        let member = self.member.take().filter(is_current).unwrap_or_else(|| {
+            // Another cluster cannot hand the hub a past, nor stop it from being a target.
+            let speaks_for_hub = hub.is_some() && record.arrived_by_sync();
+            Arc::new(Member {
+                name: record.name().into(),
+                id: self.held_id.clone(),
+                former_ids: if speaks_for_hub { Vec::new() } else { record.former_ids().into() },
+                labels: record.object.labels.clone(),
+                object: record.view.clone(),
+                is_hub: hub.is_some(),
+                arrived_by_sync: hub.is_none() && record.arrived_by_sync(),
+                link: link.clone(),
+            })
+        });
+        self.member.insert(member).clone()
+    }
+
+    fn instruct(&mut self, plan: Plan, context: &Arc<Context>) {
+        let record = self.record.clone();
+        let Some((assignments, _)) = &self.supervisor else {
+            let (sender, receiver) = watch::channel(Assignment { record, plan: Arc::new(plan) });
+            let task = tokio::spawn(supervisor::run(context.clone(), self.link.clone(), receiver));
+            self.supervisor = Some((sender, AbortOnDropHandle::new(task)));
+            return;
+        };
+        assignments.send_if_modified(|assignment| {
+            let (is_new_plan, is_new_record) =
+                (*assignment.plan != plan, !Arc::ptr_eq(&assignment.record, &record));
+            if is_new_plan {
+                assignment.plan = Arc::new(plan);
+            }
+            assignment.record = record;
+            is_new_plan || is_new_record
+        });
+    }
+}
+
+impl Drop for Entry {
+    fn drop(&mut self) {
+        self.close("the cluster is no longer registered");
+    }
+}
+
+fn is_complete(key: &Key) -> bool {
+    !key.namespace.is_empty() && !key.name.is_empty()
+}
+
+fn course(
+    record: &Record,
+    is_local: bool,
+    older: Option<&Arc<str>>,
+    secrets: &Secrets,
+    options: &RegistryOptions,
+) -> Course {
+    use ClusterState::{Disabled, Failed, InvalidAuthInfo, MissingAuthInfo};
+    let refuse = |state, message: String| Course::Refuse(Problem { state, message });
+    let spec = match (&record.spec, older) {
+        _ if record.is_disabled() => {
+            let annotation = crate::names::CLUSTER_DISABLED;
+            return refuse(Disabled, format!("disabled: remove the annotation {annotation}"));
+        }
+        (Err(error), _) => return refuse(Failed, error.clone()),
+        (_, Some(older)) => {
+            let message = format!("duplicate ID: the older Cluster {older} has it; delete one");
+            return refuse(Failed, message);
+        }
+        _ if is_local => return Course::ProbeHub,
+        (Ok(spec), None) => spec,
+    };
+    let Some(key) = record.secret().filter(is_complete) else {
+        let message = "no credentials: set the name and the namespace in spec.authInfo.secretRef";
+        return refuse(MissingAuthInfo, message.into());
+    };
+    let endpoint = choose_endpoint(&spec.kubernetes_api_endpoints, &options.network_name);
+    let problem = match secrets.get(&key) {
+        Lookup::Pending => return Course::Wait,
+        Lookup::Absent => "does not exist: create it, or correct spec.authInfo.secretRef".into(),
+        Lookup::Refused(error) => format!("cannot be read: {error}; {}", error.remedy()),
+        // Or a spoke could have any of the hub's credentials sent to an address of its choice.
+        Lookup::Found(secret)
+            if record.arrived_by_sync() && !secret.is_shared && endpoint.is_some_and(redirects) =>
+        {
+            "is the hub's own, so a Cluster that arrived by sync may not send it to another \
+             endpoint: register this cluster in the hub itself"
+                .into()
+        }
+        Lookup::Found(secret) => {
+            return Course::Connect { key, secret, endpoint: endpoint.cloned() };
+        }
+    };
+    refuse(InvalidAuthInfo, format!("the Secret {key} {problem}"))
+}
+
+fn redirects(endpoint: &ApiEndpoint) -> bool {
+    [&endpoint.server_address, &endpoint.ca_bundle].into_iter().flatten().any(|it| !it.is_empty())
+}

@@ -1,0 +1,196 @@
+//! Works out a Cluster's status, and writes it when it differs from the stored one.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use serde_json::{Value, json};
+use tokio::sync::watch;
+
+use super::metadata::NodeFacts;
+use super::record::Record;
+use super::roster::cluster_kind;
+use super::supervisor::{Assignment, Context, Plan};
+use crate::api::{ClusterCondition, ClusterStatus, ComponentCheck};
+use crate::cluster::{ApiError, Backoff, ErrorKind, Link, WriteOptions};
+
+const LONGEST_MESSAGE: usize = 1024;
+
+/// The values of `status.state` other than Ready.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ClusterState {
+    Failed,
+    Disabled,
+    InvalidAuthInfo,
+    MissingAuthInfo,
+}
+
+/// Why a cluster is not Ready.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Problem {
+    pub state: ClusterState,
+    pub message: String,
+}
+
+impl Problem {
+    pub fn failed(message: impl Into<String>) -> Self {
+        Self { state: ClusterState::Failed, message: message.into() }
+    }
+}
+
+impl From<ApiError> for Problem {
+    fn from(error: ApiError) -> Self {
+        match error.kind {
+            ErrorKind::Unauthorized => Self {
+                state: ClusterState::InvalidAuthInfo,
+                message: format!("{error}: {}", error.remedy()),
+            },
+            _ => Self::failed(error.message),
+        }
+    }
+}
+
+/// What a supervisor knows of its cluster. For what it has not learned, the stored status stands.
+#[derive(Clone, Default, PartialEq)]
+pub struct Report {
+    pub problem: Option<Problem>,
+    pub components: Vec<ComponentCheck>,
+    pub version: Option<String>,
+    pub nodes: Option<Result<NodeFacts, String>>,
+    pub clusters_synced: Option<Result<(), String>>,
+}
+
+pub async fn keep(
+    context: Arc<Context>,
+    mut assignments: watch::Receiver<Assignment>,
+    mut reports: watch::Receiver<Option<(Arc<Plan>, Report)>>,
+) {
+    let mut backoff = Backoff::up_to(Duration::from_secs(30));
+    while context.options.keeps_status {
+        let Assignment { record, plan } = assignments.borrow_and_update().clone();
+        let status = match &*reports.borrow_and_update() {
+            Some((reported, report)) if Arc::ptr_eq(reported, &plan) => {
+                let now = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
+                Some(desired(&record, &plan, report, context.options.peer_group, &now))
+            }
+            _ => None,
+        };
+        if let Some(status) = status.filter(|status| *status != record.status) {
+            match Box::pin(write(&context.hub.link, &record, &status)).await {
+                Ok(()) => backoff.reset(),
+                // The watch brings the newer Cluster, or its end.
+                Err(ApiError { kind: ErrorKind::Conflict | ErrorKind::NotFound, .. }) => {}
+                Err(error) => {
+                    tracing::warn!(cluster = record.name(), %error, "cannot write the status");
+                    tokio::time::sleep(backoff.delay()).await;
+                    continue;
+                }
+            }
+        }
+        let changed = tokio::select! {
+            changed = assignments.changed() => changed,
+            changed = reports.changed() => changed,
+        };
+        if changed.is_err() {
+            return;
+        }
+    }
+}
+
+async fn write(hub: &Link, record: &Record, status: &ClusterStatus) -> Result<(), ApiError> {
+    let mut status = json!(status);
+    clear_the_rest(&mut status, &json!(record.status));
+    // With the version, so that a pinned ID is never replaced from a stale view.
+    let patch =
+        json!({"metadata": {"resourceVersion": record.object.resource_version}, "status": status});
+    let options = WriteOptions { status: true, ..WriteOptions::default() };
+    let resource = hub.resource(&cluster_kind()).await?;
+    hub.merge_patch(&resource, &record.object.key, &patch, options).await.map(drop)
+}
+
+/// Makes a merge patch remove the stored fields that it does not set.
+fn clear_the_rest(patch: &mut Value, stored: &Value) {
+    if let (Value::Object(patch), Value::Object(stored)) = (patch, stored) {
+        for (name, stored) in stored {
+            clear_the_rest(patch.entry(name).or_insert(Value::Null), stored);
+        }
+    }
+}
+
+fn desired(
+    record: &Record,
+    plan: &Plan,
+    report: &Report,
+    peer_group: bool,
+    now: &str,
+) -> ClusterStatus {
+    let stored = &record.status;
+    let problem = report.problem.as_ref();
+    let message = problem.map(|problem| shorten(&problem.message));
+    let mut status = ClusterStatus {
+        state: Some(problem.map_or("Ready".into(), |problem| format!("{:?}", problem.state))),
+        message: message.clone(),
+        type_: Some(if plan.is_local { "Local" } else { "Peer" }.into()),
+        cluster_id: plan.id.clone(),
+        observed_generation: record.generation,
+        version: report.version.clone().or_else(|| stored.version.clone()),
+        components: report.components.clone(),
+        conditions: Vec::new(),
+        ..stored.clone()
+    };
+    if let Some(Ok(facts)) = &report.nodes {
+        facts.write_to(&mut status);
+    }
+    if problem.is_some_and(|problem| problem.state == ClusterState::Disabled) {
+        return status;
+    }
+    let mut set =
+        |type_: &str, holds: bool, [if_so, if_not]: [&str; 2], message: Option<String>| {
+            let condition = ClusterCondition {
+                type_: type_.into(),
+                status: if holds { "True" } else { "False" }.into(),
+                reason: Some(if holds { if_so } else { if_not }.into()),
+                message,
+                ..ClusterCondition::default()
+            };
+            status.conditions.push(stamp(condition, &stored.conditions, now));
+        };
+    set("Ready", problem.is_none(), ["ClusterIsReady", "ClusterIsNotReady"], message);
+    set("LocalCluster", plan.is_local, ["ClusterIsLocal", "ClusterIsNotLocal"], None);
+    if plan.is_local {
+        let reasons = ["LocalClusterIsConflicting", "LocalClusterIsNotConflicting"];
+        let message = plan.is_contested.then(|| "another Cluster also has the hub's ID".into());
+        set("LocalConflict", plan.is_contested, reasons, message);
+    }
+    if peer_group && let Some(nodes) = &report.nodes {
+        let reasons = ["ClusterMetadataSet", "ClusterMetadataIsNotSet"];
+        set("ClusterMetadataSet", nodes.is_ok(), reasons, nodes.as_ref().err().map(|e| shorten(e)));
+    }
+    if peer_group && !plan.is_local {
+        let why_not = match (problem, &report.clusters_synced) {
+            (None, Some(synced)) => synced.as_ref().err().map(|why_not| shorten(why_not)),
+            _ => Some("the peer is not Ready".into()),
+        };
+        set(
+            "ClustersSynced",
+            why_not.is_none(),
+            ["ClustersAreSynced", "ClustersAreNotSynced"],
+            why_not,
+        );
+    }
+    status
+}
+
+/// Gives a condition its times, which stay as they are unless it changed.
+fn stamp(mut new: ClusterCondition, stored: &[ClusterCondition], now: &str) -> ClusterCondition {
+    let old = stored.iter().find(|old| old.type_ == new.type_ && old.status == new.status);
+    let unchanged = old.filter(|old| old.reason == new.reason && old.message == new.message);
+    let or_now = |time: Option<&String>| Some(time.map_or(now, String::as_str).to_owned());
+    new.last_transition_time = or_now(old.and_then(|old| old.last_transition_time.as_ref()));
+    new.last_heartbeat_time = or_now(unchanged.and_then(|old| old.last_heartbeat_time.as_ref()));
+    new
+}
+
+fn shorten(message: &str) -> String {
+    let printable = |character: char| if character.is_control() { ' ' } else { character };
+    message.chars().take(LONGEST_MESSAGE).map(printable).collect()
+}

@@ -1,0 +1,270 @@
+//! Carries out the plan for one Cluster: connects its link, probes it, and reports what it finds.
+
+use std::future::pending;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::{Semaphore, mpsc, watch};
+use tokio::time::sleep;
+
+use super::record::Record;
+use super::status::{self, ClusterState, Problem, Report};
+use super::{Fleet, RegistryOptions, health, metadata};
+use crate::api::ApiEndpoint;
+use crate::cluster::backoff::jitter;
+use crate::cluster::credentials::{CredentialError, CredentialSecret};
+use crate::cluster::link::State;
+use crate::cluster::transport::{Pool, in_turn};
+use crate::cluster::{ApiError, Backoff, Hub, Link};
+use crate::metrics;
+use crate::object::Key;
+
+/// How long a cluster that does not answer keeps its place among the `--cluster-workers`.
+const WORKER_PATIENCE: Duration = Duration::from_millis(250);
+/// A Ready cluster fails only after this many probes in a row have.
+const TRIES: u32 = 4;
+const BETWEEN_TRIES: Duration = Duration::from_secs(5);
+/// A cluster that comes back is noticed within this time, however rare its probes otherwise are.
+const LONGEST_BACKOFF: Duration = Duration::from_secs(15);
+/// Failing requests bring the next probe forward, but no further than this.
+const SHORTEST_INTERVAL: Duration = Duration::from_secs(1);
+/// The version is read on every so many probes. So are the Nodes in a peer group.
+const PROBES_PER_VERSION: u64 = 4;
+/// Elsewhere the Nodes, which can be many, only serve templates that read a cluster's locality.
+const PROBES_PER_NODE_LIST: u64 = 240;
+
+/// What all supervisors share.
+pub struct Context {
+    pub hub: Hub,
+    pub options: RegistryOptions,
+    pub workers: Semaphore,
+    pub fleet: watch::Receiver<Arc<Fleet>>,
+    pub first_contacts: mpsc::UnboundedSender<FirstContact>,
+}
+
+/// The ID found behind a Cluster that had none. The roster decides whether it may have it.
+pub struct FirstContact {
+    pub name: Arc<str>,
+    pub link: Arc<Link>,
+    pub id: String,
+}
+
+#[derive(Clone)]
+pub struct Assignment {
+    pub record: Arc<Record>,
+    /// Keeps its `Arc` while it is unchanged.
+    pub plan: Arc<Plan>,
+}
+
+#[derive(PartialEq)]
+pub struct Plan {
+    pub id: Option<String>,
+    pub is_local: bool,
+    /// Another Cluster has the same ID.
+    pub is_contested: bool,
+    pub course: Course,
+}
+
+#[derive(PartialEq)]
+pub enum Course {
+    /// The Secret has not been read yet.
+    Wait,
+    Refuse(Problem),
+    ProbeHub,
+    Connect {
+        key: Key,
+        secret: Arc<CredentialSecret>,
+        endpoint: Option<ApiEndpoint>,
+    },
+}
+
+struct Supervisor {
+    context: Arc<Context>,
+    link: Arc<Link>,
+    /// Outlasts a change of plan that leaves the credentials as they are.
+    pool: Option<Arc<Pool>>,
+    reports: watch::Sender<Option<(Arc<Plan>, Report)>>,
+    report: Report,
+}
+
+pub async fn run(
+    context: Arc<Context>,
+    link: Arc<Link>,
+    mut assignments: watch::Receiver<Assignment>,
+) {
+    let (reports, reported) = watch::channel(None);
+    let keep_status = status::keep(context.clone(), assignments.clone(), reported);
+    let mut supervisor =
+        Supervisor { context, link, pool: None, reports, report: Report::default() };
+    let supervise = async {
+        loop {
+            let plan = assignments.borrow_and_update().plan.clone();
+            tokio::select! {
+                biased;
+                is_open = async {
+                    assignments.wait_for(|next| !Arc::ptr_eq(&next.plan, &plan)).await.is_ok()
+                } => if !is_open { return },
+                () = async { supervisor.pursue(&plan).await; pending().await } => {}
+            }
+        }
+    };
+    // Apart, so that a slow hub never delays a probe or new credentials.
+    tokio::join!(supervise, keep_status);
+}
+
+impl Supervisor {
+    /// Returns when there is nothing more to do until the plan changes.
+    async fn pursue(&mut self, plan: &Arc<Plan>) {
+        let keeps_status = self.context.options.keeps_status;
+        let problem = match &plan.course {
+            Course::Wait => {
+                self.pool = None;
+                return self.suspend();
+            }
+            Course::ProbeHub if keeps_status => {
+                let hub = self.context.hub.clone();
+                self.link.set_state(State::Down(ApiError::unavailable("this cluster is the hub")));
+                return self.probe_for_ever(plan, &hub.pool, &hub.link).await;
+            }
+            Course::ProbeHub => Problem::failed("this cluster is the hub"),
+            Course::Refuse(problem) => problem.clone(),
+            Course::Connect { key, secret, endpoint } => {
+                if !keeps_status && self.pool.is_none() {
+                    self.suspend();
+                    self.link.first_use().await;
+                }
+                match self.prepare(plan, secret, endpoint.as_ref()) {
+                    Ok(pool) => return self.probe_for_ever(plan, &pool, &self.link.clone()).await,
+                    Err(error) => Problem {
+                        state: ClusterState::InvalidAuthInfo,
+                        message: format!("cannot use the Secret {key}: {error}"),
+                    },
+                }
+            }
+        };
+        self.pool = None;
+        self.report.components.clear();
+        self.conclude(plan, Some(problem));
+    }
+
+    /// Holds requests back until the next probe has decided.
+    fn suspend(&self) {
+        self.link.set_state(State::Connecting);
+    }
+
+    fn prepare(
+        &mut self,
+        plan: &Plan,
+        secret: &CredentialSecret,
+        endpoint: Option<&ApiEndpoint>,
+    ) -> Result<Arc<Pool>, CredentialError> {
+        let options = &self.context.options;
+        let credentials = secret.credentials(endpoint, &options.allow_exec_plugins)?;
+        let id = plan.id.as_deref();
+        let still_fits = |pool: &Arc<Pool>| pool.credentials == credentials && pool.id() == id;
+        let pool = match self.pool.take().filter(still_fits) {
+            Some(pool) => pool,
+            None => {
+                self.suspend();
+                Arc::new(Pool::new(credentials, id, options.link.request_timeout)?)
+            }
+        };
+        Ok(self.pool.insert(pool).clone())
+    }
+
+    async fn probe_for_ever(&mut self, plan: &Arc<Plan>, pool: &Arc<Pool>, link: &Arc<Link>) {
+        let context = self.context.clone();
+        let interval = context.options.health_interval;
+        let mut backoff = Backoff::up_to(interval.min(LONGEST_BACKOFF));
+        let (mut successes, mut failures) = (0, 0);
+        let mut is_ready = matches!(&*link.state.borrow(), State::Up(up) if Arc::ptr_eq(up, pool));
+        // Only the first try waits for a worker; later ones are spread out by their jitter.
+        let mut identified = if pool.is_connected() {
+            Ok(())
+        } else {
+            in_turn(&context.workers, WORKER_PATIENCE, pool.identify()).await
+        };
+        loop {
+            let probed = match identified {
+                Ok(()) if plan.id.is_none() => {
+                    let id = pool.id().unwrap_or_default().to_owned();
+                    let contact = FirstContact { name: link.name(), link: link.clone(), id };
+                    _ = context.first_contacts.send(contact);
+                    return;
+                }
+                Ok(()) => Box::pin(health::probe(pool, &mut self.report.components)).await,
+                Err(error) => Err(Problem::from(error)),
+            };
+            metrics::request(&link.name(), "get", probed.is_err());
+            match probed {
+                Ok(()) => {
+                    link.set_state(State::Up(pool.clone()));
+                    Box::pin(self.describe(plan, link, successes)).await;
+                    self.conclude(plan, None);
+                    (is_ready, successes, failures) = (true, successes + 1, 0);
+                    backoff.reset();
+                    let troubled = async {
+                        sleep(SHORTEST_INTERVAL).await;
+                        pool.troubled.notified().await;
+                    };
+                    _ = tokio::time::timeout(jitter(interval, 0.1), troubled).await;
+                }
+                Err(_) if is_ready && failures + 1 < TRIES && !pool.leads_elsewhere() => {
+                    failures += 1;
+                    sleep(BETWEEN_TRIES.min(interval)).await;
+                }
+                Err(problem) => {
+                    (is_ready, successes) = (false, 0);
+                    self.conclude(plan, Some(problem));
+                    sleep(backoff.delay()).await;
+                }
+            }
+            identified = Box::pin(pool.identify()).await;
+        }
+    }
+
+    /// Gathers what only the status needs. What cannot be read stays as it was.
+    async fn describe(&mut self, plan: &Plan, link: &Link, earlier_probes: u64) {
+        let options = &self.context.options;
+        if !options.keeps_status {
+            return;
+        }
+        if earlier_probes.is_multiple_of(PROBES_PER_VERSION) {
+            self.report.version = health::version(link).await.or(self.report.version.take());
+        }
+        let per_list = if options.peer_group { PROBES_PER_VERSION } else { PROBES_PER_NODE_LIST };
+        if earlier_probes.is_multiple_of(per_list) {
+            self.report.nodes = Some(metadata::read_nodes(link).await);
+        }
+        if options.peer_group && !plan.is_local {
+            let fleet = self.context.fleet.borrow().clone();
+            self.report.clusters_synced = Some(metadata::compare_clusters(link, &fleet).await);
+        }
+    }
+
+    fn conclude(&mut self, plan: &Arc<Plan>, problem: Option<Problem>) {
+        let cluster = self.link.name();
+        if let Some(problem) = &problem {
+            self.link.set_state(State::Down(ApiError::unavailable(&problem.message)));
+        }
+        metrics::cluster_ready(&cluster, problem.is_none());
+        let is_news = self.reports.borrow().is_none() || self.report.problem != problem;
+        match &problem {
+            _ if !is_news => {}
+            None => tracing::info!(%cluster, "the cluster is ready"),
+            Some(Problem { state, message }) => {
+                tracing::warn!(%cluster, ?state, reason = message, "the cluster is not ready");
+            }
+        }
+        self.report.problem = problem;
+        self.reports.send_if_modified(|last| {
+            let is_same = last
+                .as_ref()
+                .is_some_and(|(old, report)| Arc::ptr_eq(old, plan) && *report == self.report);
+            if !is_same {
+                *last = Some((plan.clone(), self.report.clone()));
+            }
+            !is_same
+        });
+    }
+}
