@@ -55,8 +55,6 @@ pub fn main() -> ExitCode {
         Err(error) if is_help(&error) => error.exit(),
         Err(error) => return fail(&usage_error(&error), 2),
     };
-    // It fails only if a program that embeds us has chosen a provider, which then serves.
-    let _ = rustls::crypto::ring::default_provider().install_default();
     match execute(cli) {
         Ok(code) => code,
         Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,

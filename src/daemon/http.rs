@@ -13,7 +13,7 @@ use axum::routing::get;
 use parking_lot::Mutex;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
-use tracing::{info, warn};
+use tracing::{debug, warn};
 
 use super::settings::{ListenAddress, Settings};
 use crate::metrics;
@@ -70,15 +70,11 @@ pub async fn serve(
     let endpoints =
         [("metrics", &settings.metrics_addr, metrics), ("health", &settings.health_addr, health)];
 
-    // Both are bound before either is announced, so that a busy port is the only line logged.
-    let mut bound = Vec::new();
+    let mut servers = JoinSet::new();
     for (endpoint, address, routes) in endpoints {
         let listening = listen(address).await.map_err(|cause| ListenError { endpoint, cause })?;
-        bound.extend(listening.map(|(listener, address)| (endpoint, listener, address, routes)));
-    }
-    let mut servers = JoinSet::new();
-    for (endpoint, listener, address, routes) in bound {
-        info!(endpoint, %address, "listening");
+        let Some((listener, address)) = listening else { continue };
+        debug!(endpoint, %address, "listening");
         servers.spawn(axum::serve(listener, routes.with_state(readiness.clone())).into_future());
     }
     Ok(servers)

@@ -1,6 +1,8 @@
 //! The long-running process: wiring, the rule reconciler, status and the Lease.
 
+pub mod crds;
 mod http;
+mod lease;
 mod logging;
 mod process;
 mod settings;

@@ -1,10 +1,167 @@
 //! The life of the process, from its first connection to a clean stop.
+//!
+//! Each stage runs inside the one that permits it: the CRD gate, then the Lease, then the rules.
+//! When a permit ends, the future inside is dropped, and with it every connection and write.
 
-use super::http::{self, Readiness};
+use std::convert::Infallible;
+use std::time::Duration;
+
+use anyhow::Context;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::time::sleep;
+use tracing::info;
+
+use super::crds::{self, Gate};
+use super::http::{self, Need, Readiness};
+use super::lease::Candidate;
 use super::settings::Settings;
+use crate::cluster::{self, Backoff, ConnectError, ErrorKind, Hub, Registry};
+use crate::metrics;
+
+/// Short, because nothing syncs meanwhile.
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
 /// Runs the daemon until it is told to stop.
 pub async fn run(settings: Settings) -> anyhow::Result<()> {
-    let _servers = http::serve(&settings, &Readiness::starting()).await?;
-    Ok(tokio::signal::ctrl_c().await?)
+    let stop = stop_signal().context("cannot listen for signals")?;
+    tokio::pin!(stop);
+    metrics::shard(settings.shard.as_deref().unwrap_or_default());
+    let readiness = Readiness::starting();
+    let _servers = http::serve(&settings, &readiness).await?;
+
+    let hub = tokio::select! {
+        hub = reach_hub(&settings, &readiness) => hub.context("cannot connect to the hub")?,
+        () = &mut stop => return Ok(()),
+    };
+    info!(
+        version = env!("CARGO_PKG_VERSION"),
+        hub = hub.id,
+        shard = settings.shard,
+        "reached the hub"
+    );
+
+    let daemon = Daemon { hub: &hub, settings: &settings, readiness: &readiness };
+    let mut candidate =
+        settings.enable_leader_election.then(|| Candidate::new(&hub.link, &settings, &readiness));
+    tokio::select! {
+        biased;
+        () = stop => {}
+        never = daemon.run(candidate.as_mut()) => match never {},
+    }
+    if let Some(candidate) = candidate.as_mut().filter(|_| settings.leader_election_release_on_exit)
+    {
+        candidate.release().await;
+    }
+    Ok(())
+}
+
+/// Listens from the call on, not only from the first poll.
+fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+        info!("stopping");
+    })
+}
+
+async fn reach_hub(settings: &Settings, readiness: &Readiness) -> Result<Hub, ConnectError> {
+    let (kubeconfig, context) = (settings.kubeconfig.as_deref(), settings.context.as_deref());
+    let options = settings.link_options();
+    let mut backoff = Backoff::up_to(LONGEST_PAUSE);
+    loop {
+        match cluster::connect_hub(kubeconfig, context, &options).await {
+            // A missing right may be on its way, in the same release as this process.
+            Err(ConnectError::Server(error)) if error.kind != ErrorKind::Unauthorized => {
+                readiness.lacks(Need::Hub, format!("waiting for the hub: {error}"));
+            }
+            outcome => return outcome.inspect(|_| readiness.has(Need::Hub)),
+        }
+        sleep(backoff.delay()).await;
+    }
+}
+
+struct Daemon<'a> {
+    hub: &'a Hub,
+    settings: &'a Settings,
+    readiness: &'a Readiness,
+}
+
+impl Daemon<'_> {
+    async fn run(&self, mut candidate: Option<&mut Candidate<'_>>) -> Infallible {
+        if self.settings.install_crds {
+            self.install_crds().await;
+        }
+        let mut gate = Gate::watch(&self.hub.link, self.readiness);
+        loop {
+            gate.opened().await;
+            tokio::select! {
+                biased;
+                () = gate.closed() => {}
+                never = self.sync_when_leading(candidate.as_deref_mut()) => match never {},
+            }
+            // The CRDs may still suit a replica of another release.
+            if let Some(candidate) = &mut candidate {
+                candidate.release().await;
+            }
+        }
+    }
+
+    async fn install_crds(&self) {
+        let mut backoff = Backoff::up_to(LONGEST_PAUSE);
+        while let Err(error) = crds::install(&self.hub.link).await {
+            self.readiness.lacks(Need::Crds, error.to_string());
+            sleep(backoff.delay()).await;
+        }
+    }
+
+    async fn sync_when_leading(&self, candidate: Option<&mut Candidate<'_>>) -> Infallible {
+        let Some(candidate) = candidate else { return self.sync().await };
+        loop {
+            let term = candidate.acquire().await;
+            tokio::select! {
+                biased;
+                () = candidate.hold(term) => {}
+                never = self.sync() => match never {},
+            }
+        }
+    }
+
+    async fn sync(&self) -> Infallible {
+        let _leading = Leading::begin(self.readiness);
+        let registry = Registry::start(self.hub, self.settings.registry_options());
+        let mut backoff = Backoff::up_to(LONGEST_PAUSE);
+        let _fleet = loop {
+            match registry.fleet().await {
+                Ok(fleet) => break fleet,
+                Err(error) => {
+                    let why = format!("cannot list Clusters: {error}; {}", error.remedy());
+                    self.readiness.lacks(Need::Clusters, why);
+                }
+            }
+            sleep(backoff.delay()).await;
+        };
+        self.readiness.has(Need::Clusters);
+        std::future::pending().await
+    }
+}
+
+/// Keeps the metrics and `/readyz` right however the leading ends.
+struct Leading<'a>(&'a Readiness);
+
+impl<'a> Leading<'a> {
+    fn begin(readiness: &'a Readiness) -> Self {
+        metrics::leader(true);
+        Self(readiness)
+    }
+}
+
+impl Drop for Leading<'_> {
+    fn drop(&mut self) {
+        metrics::leader(false);
+        self.0.has(Need::Clusters);
+    }
 }

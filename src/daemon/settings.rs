@@ -10,6 +10,7 @@ use clap::{ArgAction, Parser, ValueEnum};
 
 pub use self::layers::{Resolved, resolve};
 pub use self::values::ListenAddress;
+use crate::cluster::{LinkOptions, RegistryOptions};
 
 const SPEED: &str = "Speed and timing";
 const MONITORING: &str = "Monitoring";
@@ -160,6 +161,26 @@ pub enum Import {
 }
 
 impl Settings {
+    pub fn link_options(&self) -> LinkOptions {
+        LinkOptions {
+            qps: self.cluster_qps,
+            burst: self.cluster_burst,
+            request_timeout: self.request_timeout,
+        }
+    }
+
+    pub fn registry_options(&self) -> RegistryOptions {
+        RegistryOptions {
+            link: self.link_options(),
+            cluster_workers: self.cluster_workers,
+            health_interval: self.health_interval,
+            allow_exec_plugins: self.allow_exec_plugins.clone(),
+            network_name: self.network_name.clone(),
+            keeps_status: self.shard.is_none(),
+            peer_group: self.peer_group,
+        }
+    }
+
     /// Adds the daemon's flags to a command. Their values are checked later, by [`resolve`], alike
     /// with those from elsewhere.
     pub fn flags(command: clap::Command) -> clap::Command {

@@ -1,6 +1,7 @@
 //! Finds each setting's value. The first of these wins: its flag, its `KUBEFERRY_` variable, the
 //! predecessor's variable, the `--config` file, its default.
 
+use std::any::TypeId;
 use std::collections::BTreeMap;
 use std::error::Error as _;
 use std::ffi::{OsStr, OsString};
@@ -111,7 +112,7 @@ pub fn resolve(
         from_flag(typed, name, id).or_else(|| from_variable(variables, name))
     };
     let mut file = match outside_file("config", "config").and_then(|mut given| given.values.pop()) {
-        Some(path) => read_file(Path::new(&path), &names)?,
+        Some(path) => read_file(Path::new(&path), &flags)?,
         None => BTreeMap::new(),
     };
 
@@ -161,7 +162,7 @@ fn from_variable(variables: &BTreeMap<String, OsString>, name: &str) -> Option<G
 
 fn read_file<'a>(
     path: &Path,
-    names: &[&'a str],
+    flags: &[(&'a str, &Arg)],
 ) -> Result<BTreeMap<&'a str, Given>, SettingsError> {
     let failed = |cause: String| SettingsError::File { path: path.to_owned(), cause };
     let mut bytes = Vec::new();
@@ -187,10 +188,10 @@ fn read_file<'a>(
     let mut by_name = BTreeMap::new();
     for (key, value) in entries {
         let place = format!("{key:?} on line {}", document.line_of(key));
-        let Some(&name) =
-            names.iter().find(|name| **name != "config" && letters(name) == letters(key))
+        let Some(&(name, flag)) =
+            flags.iter().find(|(name, _)| *name != "config" && letters(name) == letters(key))
         else {
-            let hint = nearest(key, names.iter().map(|name| name.to_string()))
+            let hint = nearest(key, flags.iter().map(|(name, _)| name.to_string()))
                 .map_or("`kubeferry run --help` lists them".into(), |name| {
                     format!("did you mean {name}?")
                 });
@@ -203,6 +204,10 @@ fn read_file<'a>(
         });
         if items.iter().any(|item| item.is_object() || item.is_array()) {
             return Err(failed(format!("{place} must be a plain value, or a list of them")));
+        }
+        // YAML has already turned `no` into false and `010` into 8.
+        if is_text(flag) && items.iter().any(|item| item.is_boolean() || item.is_number()) {
+            return Err(failed(format!("{place} reads as {value}, not as text; put it in quotes")));
         }
         let given =
             Given { origin: format!("{place} of {}", path.display()), values: values.collect() };
@@ -288,7 +293,7 @@ fn as_config(flags: &[(&str, &Arg)], matches: &ArgMatches) -> Value {
             _ if is_list(flag) => texts.collect(),
             _ => {
                 texts.next().map_or(Value::Null, |text| match text.parse::<serde_json::Number>() {
-                    Ok(number) if number.to_string() == text => number.into(),
+                    Ok(number) if !is_text(flag) => number.into(),
                     _ => text.into(),
                 })
             }
@@ -300,6 +305,10 @@ fn as_config(flags: &[(&str, &Arg)], matches: &ArgMatches) -> Value {
 
 fn is_list(flag: &Arg) -> bool {
     matches!(flag.get_action(), ArgAction::Append)
+}
+
+fn is_text(flag: &Arg) -> bool {
+    flag.get_value_parser().type_id() == TypeId::of::<String>() && !flag.is_hide_set()
 }
 
 fn why_ignored(flag: &str) -> Option<&'static str> {

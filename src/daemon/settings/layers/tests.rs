@@ -113,6 +113,8 @@ fn a_bad_value_is_reported_with_where_it_came_from() {
         ("workers: {a: 1}", "must be a plain value"),
         ("wrokers: 1", "did you mean workers?"),
         ("cluster-qps: 1\nclusterQPS: 2", "sets cluster-qps a second time"),
+        ("shard: 010", "reads as 8, not as text"),
+        ("context: no", "put it in quotes"),
         ("shard: ../a", "use up to 63"),
         ("metrics-addr: 8080", "use :PORT"),
         ("- workers", "must map flag names to values"),

@@ -1,0 +1,222 @@
+//! Leader election on a Lease.
+//!
+//! Clocks are never compared across machines. A standby takes over once the record has not changed
+//! for its whole duration by the standby's own monotonic clock. The leader counts two thirds of
+//! that from before it sent its last good renewal, so it has stopped by then. Every write carries
+//! the resourceVersion, so two candidates cannot both win.
+
+use std::time::{Duration, SystemTime};
+
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tracing::{info, warn};
+
+use super::http::{Need, Readiness};
+use super::settings::Settings;
+use crate::cluster::{ApiError, ErrorKind, Link, Resource, WriteOptions};
+use crate::object::{Key, Kind, Object};
+
+const RELEASE_TIMEOUT: Duration = Duration::from_secs(2);
+const WRITE: WriteOptions = WriteOptions { dry_run: false, status: false, unthrottled: true };
+
+/// One process's part in an election.
+pub struct Candidate<'a> {
+    hub: &'a Link,
+    readiness: &'a Readiness,
+    leases: Resource,
+    key: Key,
+    identity: String,
+    duration: Duration,
+    record: Option<Record>,
+}
+
+/// The Lease as we last saw it.
+struct Record {
+    lease: Value,
+    unchanged_since: Instant,
+}
+
+impl Record {
+    fn holder(&self) -> &str {
+        self.lease["spec"]["holderIdentity"].as_str().unwrap_or_default()
+    }
+
+    /// By the holder's own duration, which may differ from ours during an upgrade.
+    fn has_lapsed(&self) -> bool {
+        let seconds = self.lease["spec"]["leaseDurationSeconds"].as_u64().unwrap_or_default();
+        self.holder().is_empty() || self.unchanged_since.elapsed() >= Duration::from_secs(seconds)
+    }
+}
+
+/// The right to write, for a time.
+pub struct Term {
+    ends: Instant,
+}
+
+impl<'a> Candidate<'a> {
+    pub fn new(hub: &'a Link, settings: &Settings, readiness: &'a Readiness) -> Self {
+        let namespace = settings.leader_election_namespace.as_ref().unwrap_or(&settings.namespace);
+        let name = match &settings.shard {
+            None => settings.leader_election_name.clone(),
+            Some(shard) => format!("{}-{shard}", settings.leader_election_name),
+        };
+        let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "kubeferry".into());
+        let kind = Kind::new("coordination.k8s.io", "v1", "Lease");
+        Self {
+            hub,
+            readiness,
+            leases: Resource {
+                kind,
+                plural: "leases".into(),
+                namespaced: true,
+                has_status: false,
+                can_create: true,
+            },
+            key: Key::new(namespace, &name),
+            identity: format!("{host}_{:016x}", fastrand::u64(..)),
+            duration: settings.leader_election_lease_duration,
+            record: None,
+        }
+    }
+
+    /// Stands by until the Lease is ours.
+    pub async fn acquire(&mut self) -> Term {
+        info!(lease = %self.key, identity = self.identity, "standing by for the Lease");
+        loop {
+            match self.try_acquire().await {
+                Ok(Some(term)) => {
+                    self.readiness.has(Need::Lease);
+                    info!(lease = %self.key, "leading");
+                    return term;
+                }
+                Ok(None) => self.readiness.has(Need::Lease),
+                Err(error) if is_lost_race(&error) => {}
+                Err(error) => {
+                    let why =
+                        format!("cannot take part in the election on Lease {}: {error}", self.key);
+                    self.readiness.lacks(Need::Lease, format!("{why}; {}", error.remedy()));
+                }
+            }
+            sleep((self.duration / 5).min(Duration::from_secs(1))).await;
+        }
+    }
+
+    /// Renews the Lease, and returns at the moment when writing must stop.
+    pub async fn hold(&mut self, mut term: Term) {
+        let why = loop {
+            let renewal = async {
+                sleep((self.duration / 7).min(Duration::from_secs(2))).await;
+                // A request that hangs must leave time for another.
+                timeout(self.duration / 4, self.renew()).await
+            };
+            // The deadline is asked first: after a freeze, both may be due.
+            let renewed = tokio::select! {
+                biased;
+                () = sleep_until(term.ends) => break "it was not renewed in time",
+                renewed = renewal => renewed,
+            };
+            match renewed {
+                Ok(Ok(Some(next))) => term = next,
+                Ok(Ok(None)) => break "another process holds it",
+                Ok(Err(error)) => warn!(lease = %self.key, %error, "cannot renew the Lease"),
+                Err(_) => {
+                    warn!(lease = %self.key, "cannot renew the Lease: the hub is slow to answer")
+                }
+            }
+        };
+        warn!(lease = %self.key, "lost the Lease and stopped writing: {why}");
+    }
+
+    /// Lets a standby take over at once. The caller must have stopped writing.
+    pub async fn release(&mut self) {
+        let release = async {
+            loop {
+                match self.try_release().await {
+                    // A renewal that was cut short arrived after all.
+                    Err(error) if error.kind == ErrorKind::Conflict => {}
+                    outcome => break outcome,
+                }
+            }
+        };
+        if !matches!(timeout(RELEASE_TIMEOUT, release).await, Ok(Ok(()))) {
+            warn!(lease = %self.key, "cannot release the Lease; if it was ours, a standby takes over when it lapses");
+        }
+    }
+
+    async fn try_release(&mut self) -> Result<(), ApiError> {
+        self.read().await?;
+        if let Some(mut record) =
+            self.record.take().filter(|record| record.holder() == self.identity)
+        {
+            record.lease["spec"]["holderIdentity"] = "".into();
+            self.hub.replace(&self.leases, &self.key, &record.lease, WRITE).await?;
+            info!(lease = %self.key, "released the Lease");
+        }
+        Ok(())
+    }
+
+    async fn try_acquire(&mut self) -> Result<Option<Term>, ApiError> {
+        self.read().await?;
+        match &self.record {
+            Some(record) if record.holder() != self.identity && !record.has_lapsed() => Ok(None),
+            _ => self.claim().await.map(Some),
+        }
+    }
+
+    /// `None` if the Lease has passed to another.
+    async fn renew(&mut self) -> Result<Option<Term>, ApiError> {
+        match self.claim().await {
+            Err(error) if is_lost_race(&error) => self.try_acquire().await,
+            claimed => claimed.map(Some),
+        }
+    }
+
+    async fn read(&mut self) -> Result<(), ApiError> {
+        match self.hub.get(&self.leases, &self.key).await? {
+            Some(lease) => self.remember(&lease),
+            // Its holder still writes until it finds out, so a deleted Lease must lapse like any other.
+            None => {
+                if let Some(record) = &mut self.record {
+                    record.lease["metadata"] = Value::Null;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn claim(&mut self) -> Result<Term, ApiError> {
+        let ends = Instant::now() + self.duration * 2 / 3;
+        let now = json!(humantime::format_rfc3339_micros(SystemTime::now()).to_string());
+        let mut lease = self.record.as_ref().map_or(json!({}), |record| record.lease.clone());
+        if lease["spec"]["holderIdentity"] != *self.identity {
+            let transitions = lease["spec"]["leaseTransitions"]
+                .as_i64()
+                .map_or(0, |count| count.saturating_add(1));
+            lease["spec"] = json!({"holderIdentity": self.identity, "acquireTime": now, "leaseTransitions": transitions});
+        }
+        lease["spec"]["renewTime"] = now;
+        lease["spec"]["leaseDurationSeconds"] = (self.duration.as_secs_f64().ceil() as u64).into();
+
+        let written = if lease["metadata"].is_null() {
+            lease["apiVersion"] = self.leases.kind.api_version().into();
+            lease["kind"] = "Lease".into();
+            lease["metadata"] = json!({"name": self.key.name, "namespace": self.key.namespace});
+            self.hub.create(&self.leases, &self.key, &lease, WRITE).await?
+        } else {
+            self.hub.replace(&self.leases, &self.key, &lease, WRITE).await?
+        };
+        self.remember(&written);
+        Ok(Term { ends })
+    }
+
+    fn remember(&mut self, lease: &Object) {
+        let Ok(lease) = lease.value() else { return };
+        let unchanged = self.record.take().filter(|record| record.lease["spec"] == lease["spec"]);
+        let unchanged_since = unchanged.map_or_else(Instant::now, |record| record.unchanged_since);
+        self.record = Some(Record { lease: lease.clone(), unchanged_since });
+    }
+}
+
+fn is_lost_race(error: &ApiError) -> bool {
+    matches!(error.kind, ErrorKind::Conflict | ErrorKind::AlreadyExists | ErrorKind::NotFound)
+}
