@@ -10,18 +10,19 @@ use anyhow::{Context, Result, bail, ensure};
 use crate::reaper;
 
 /// Each program with its pinned conda-forge package.
-const PACKAGES: [(&str, &str); 6] = [
+const PACKAGES: [(&str, &str); 7] = [
     ("kube-apiserver", "kubernetes-server=1.34.3"),
     ("kube-controller-manager", "kubernetes-server=1.34.3"),
     ("etcd", "etcd=3.4.16"),
     ("kubectl", "kubernetes-client=1.34.3"),
     ("helm", "kubernetes-helm=4.2.0"),
+    ("bwrap", "bubblewrap=0.11.1"),
     ("actionlint", "actionlint=1.7.12"),
 ];
 
 /// The path of a program, from `KUBEBUILDER_ASSETS` or `PATH`.
 ///
-/// Failing that, `kube-apiserver`, `kube-controller-manager`, `etcd`, `kubectl`, `helm` and
+/// Failing that, `kube-apiserver`, `kube-controller-manager`, `etcd`, `kubectl`, `helm`, `bwrap` and
 /// `actionlint` are installed from conda-forge into `kubeferry-lab` in the user's cache folder.
 pub fn tool(name: &str) -> Result<PathBuf> {
     if let Some(found) = search("KUBEBUILDER_ASSETS", name).or_else(|| search("PATH", name)) {

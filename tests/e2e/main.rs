@@ -4,9 +4,13 @@
 
 pub mod support;
 
+mod chart;
 mod copies;
 mod economy;
 mod kinds;
 mod lab;
+mod leader;
+mod monitoring;
 mod registry;
 mod samples;
+mod startup;

@@ -27,14 +27,18 @@
 //!   one. That costs seconds of CPU; a relay, which can play dead, costs nothing.
 //! - `LAB_PATIENCE=10` makes a failing wait give up after 10 s.
 
+mod helm;
 mod pool;
+mod predecessor;
 mod site;
 mod status;
 mod world;
 
 pub use std::time::Duration;
 
+pub use helm::{helm, rendered};
 pub use kubeferry_lab::*;
+pub use predecessor::install_predecessors_crds;
 pub use serde_json::{Value, json};
 pub use site::{Site, SiteBuilder};
 pub use status::{condition, is_ready, problems};

@@ -1,0 +1,144 @@
+//! Leader election.
+
+use crate::support::*;
+
+const LEASE: &str = "cluster-registry-leader-election";
+
+/// A daemon with a user of its own on the hub, so that the audit log tells replicas apart.
+struct Replica {
+    name: String,
+    daemon: Daemon,
+    requests: Audit,
+    relay: Relay,
+}
+
+impl Replica {
+    fn start(world: &World, name: &str, lease_duration: &str) -> Self {
+        let user = world.hub.server.user(&world.name(name));
+        let relay = Relay::start(&world.hub.server);
+        let mut command = kubeferry();
+        command.args([
+            "--enable-leader-election",
+            "--leader-election-lease-duration",
+            lease_duration,
+        ]);
+        command
+            .arg("--kubeconfig")
+            .arg(scratch_file("kubeconfig", relay.kubeconfig(&user).to_string()));
+        let daemon = Daemon::spawn(command.env("HOSTNAME", name));
+        daemon.wait_ready();
+        Self {
+            name: name.into(),
+            daemon,
+            requests: world.hub.server.audit().user(&user.name()),
+            relay,
+        }
+    }
+
+    fn leads(&self) -> bool {
+        self.daemon.metrics().sum("kubeferry_leader", &[]) == Some(1.)
+    }
+
+    fn wait_leading(&self) {
+        eventually(&format!("{} leads", self.name), || self.leads());
+    }
+
+    /// When it last logged a message that begins so, in a form that sorts as text.
+    fn logged_at(&self, message: &str) -> String {
+        let lines = self.daemon.stderr();
+        let mut lines =
+            lines.lines().rev().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+        let line = lines
+            .find(|line| line["message"].as_str().is_some_and(|text| text.starts_with(message)));
+        line.unwrap_or_else(|| panic!("{} never logged {message:?}", self.name))["timestamp"]
+            .to_string()
+    }
+}
+
+#[test]
+fn a_standby_is_ready_writes_nothing_and_takes_over_from_a_stopped_leader_without_waiting() {
+    let world = World::new();
+    let east = world.spoke("east");
+    world.config_map_rule("pull", "");
+    // No test waits so long, so only a released Lease can pass on.
+    let first = Replica::start(&world, "first", "1h");
+    first.wait_leading();
+    let second = Replica::start(&world, "second", "1h");
+    east.apply(&config_map("a", "1"));
+    world.hub.config_maps().wait_value("a", "1");
+    assert!(!second.leads());
+    second.requests.writes().assert_none();
+    second.requests.resource("secrets").assert_none();
+
+    first.daemon.terminate().exits(0);
+    second.wait_leading();
+    world.barrier(&east, &world.hub);
+    second.requests.writes().name("a").assert_none();
+    let lease =
+        world.daemon_namespace().objects("coordination.k8s.io/v1/Lease").get(LEASE).unwrap();
+    assert!(lease["spec"]["holderIdentity"].as_str().unwrap().starts_with("second_"), "{lease}");
+    assert_eq!(lease["spec"]["leaseTransitions"], 1);
+}
+
+#[test]
+fn a_frozen_or_killed_leader_is_replaced_and_no_copy_is_left_wrong() {
+    let world = World::new();
+    let east = world.spoke("east");
+    let copies = world.hub.config_maps();
+    world.config_map_rule("pull", "");
+    east.apply_all(["changed", "deleted", "returns"].map(|name| config_map(name, "1")));
+    let first = Replica::start(&world, "first", "6s");
+    world.wait_ready("pull");
+
+    // It freezes with a write on its way, which arrives after the next leader's.
+    let late_write =
+        first.relay.inject(Fault::Hold, |call| call.is_write() && call.name == "changed");
+    east.apply(&config_map("changed", "stale"));
+    late_write.wait_hits(1);
+    first.daemon.freeze();
+    east.apply(&config_map("changed", "2"));
+    east.config_maps().delete("deleted");
+    east.config_maps().delete("returns");
+    let second = Replica::start(&world, "second", "6s");
+    copies.wait_value("changed", "2");
+    copies.wait_gone("deleted");
+    copies.wait_gone("returns");
+    east.apply(&config_map("returns", "2"));
+    let returned = copies.wait_value("returns", "2");
+
+    let late = first.requests.since_now().writes().resource("configmaps");
+    drop(late_write);
+    eventually("the late write is refused", || late.name("changed").code(409).count() > 0);
+    first.daemon.thaw();
+    first.daemon.wait_log("lost the Lease");
+    world.barrier(&east, &world.hub);
+    late.name("changed").succeeded().assert_none();
+    assert_eq!(uid(&copies.get("returns").unwrap()), uid(&returned));
+
+    second.daemon.kill();
+    east.apply(&config_map("changed", "3"));
+    copies.wait_value("changed", "3");
+    assert_eq!(copies.names(), [BARRIER, "changed", "returns"]);
+}
+
+#[test]
+fn a_leader_that_cannot_renew_stops_writing_before_another_starts() {
+    let world = World::new();
+    let (east, west) = (world.spoke("east"), world.spoke("west"));
+    // Spoke to spoke, so that losing the hub is not what stops the writes.
+    world.config_map_rule("across", "from: {clusters: [east]}, to: {clusters: [west]}");
+    let first = Replica::start(&world, "first", "6s");
+    world.barrier(&east, &west);
+
+    let cut_off = first.relay.inject(Fault::Hold, |call| call.resource == "leases");
+    let second = Replica::start(&world, "second", "1h");
+    second.wait_leading();
+    first.daemon.wait_log("lost the Lease");
+    assert!(first.logged_at("lost the Lease") < second.logged_at("leading"));
+
+    second.daemon.terminate().exits(0);
+    east.apply(&config_map("a", "1"));
+    stays("nobody writes", Duration::from_secs(1), || west.config_maps().get("a").is_none());
+    drop(cut_off);
+    west.config_maps().wait_value("a", "1");
+}
