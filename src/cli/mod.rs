@@ -1,7 +1,13 @@
 //! The command line: one file a command.
 
+mod check;
 mod crds;
+mod input;
+mod output;
+mod problem;
 mod run;
+mod schema;
+mod validate;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
@@ -46,6 +52,9 @@ enum Command {
     /// Print the CustomResourceDefinitions
     #[command(after_help = crds::AFTER_HELP)]
     Crds,
+    /// Check rules, Clusters and ClusterFeatures in files, without a cluster
+    #[command(after_help = validate::AFTER_HELP)]
+    Validate(validate::ValidateArgs),
 }
 
 /// Runs the program with the arguments and the environment of this process.
@@ -66,6 +75,7 @@ fn execute(Cli { hub: _, command }: Cli) -> anyhow::Result<ExitCode> {
     match command {
         Command::Run(arguments) => run::run(&arguments),
         Command::Crds => crds::print(),
+        Command::Validate(arguments) => validate::run(arguments),
     }
 }
 

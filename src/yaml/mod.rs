@@ -16,11 +16,11 @@ use std::sync::Arc;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use crate::object::MAX_BYTES;
+
 pub use scalar::parse_integer;
 pub use write::{escape_json, to_string};
 
-/// The most that a file may hold, and the most that its aliases may add to it.
-pub const MAX_BYTES: usize = 64 << 20;
 /// How deep maps and lists may nest.
 pub const MAX_DEPTH: usize = 128;
 

@@ -9,6 +9,7 @@ mod expression;
 mod kinds;
 mod limits;
 mod matching;
+mod metadata;
 mod mutation;
 mod path;
 mod policy;
@@ -24,6 +25,7 @@ use std::sync::Arc;
 
 pub use error::FieldError;
 pub use matching::Clause;
+pub use metadata::check_metadata;
 pub use policy::Policy;
 pub use render::Rendered;
 pub use routing::{ClusterSet, ClusterView, Route, Scope, TargetNamespaces};

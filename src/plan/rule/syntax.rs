@@ -20,7 +20,7 @@ pub(super) fn is_namespace(text: &str) -> bool {
     is_word(text, 63, &['-']) && is_lowercase(text)
 }
 
-fn is_domain(text: &str) -> bool {
+pub(super) fn is_domain(text: &str) -> bool {
     text.len() <= 253 && is_lowercase(text) && text.split('.').all(|it| is_word(it, 253, &['-']))
 }
 

@@ -44,7 +44,7 @@ pub struct TemplateError {
 impl TemplateError {
     pub fn remedy(&self) -> String {
         match &self.fault {
-            Fault::UnknownFunction { nearest: Some(nearest), .. } => return format!("did you mean {nearest}?"),
+            Fault::UnknownFunction { nearest: Some(nearest), .. } => return format!("did you mean `{nearest}`?"),
             Fault::UnknownFunction { .. } => "start a field with a dot, or use a function from docs/templates.md",
             Fault::Syntax(_) => r#"correct the template; to print {{ itself, write {{ "{{" }}"#,
             Fault::RefusedFunction { .. } => "a copy must be reproducible: take the value from .Object or a Cluster",

@@ -221,7 +221,7 @@ fn mistakes_are_found_when_parsing() {
             format!("template line 1: {cause}")
         );
     }
-    assert_eq!(Template::parse("{{ toYAML . }}").unwrap_err().remedy(), "did you mean toYaml?");
+    assert_eq!(Template::parse("{{ toYAML . }}").unwrap_err().remedy(), "did you mean `toYaml`?");
     for name in REFUSED.iter().flat_map(|(_, names)| names.split(' ')) {
         assert!(refusal(&format!("{{{{ {name} }}}}")).contains(&format!("{name} is refused")));
     }
