@@ -4,13 +4,19 @@
 
 pub mod support;
 
+mod allocated;
 mod chart;
 mod copies;
 mod economy;
 mod kinds;
 mod lab;
+mod language;
 mod leader;
 mod monitoring;
+mod namespaces;
+mod policies;
+mod recipes;
 mod registry;
 mod samples;
 mod startup;
+mod takeover;

@@ -1,0 +1,109 @@
+//! The recipes of `docs/rules.md`, read from that page.
+
+use crate::support::*;
+
+/// Applies the rule with this name. Its namespace and domain become the test's own, because the
+/// spokes are shared.
+fn apply_recipe(world: &World, name: &str) {
+    let page = include_str!("../../docs/rules.md")
+        .replace("platform", &world.ns)
+        .replace("example.com", &world.name("example.com"));
+    let (_, recipes) = page.split_once("## Recipes").unwrap();
+    let blocks = recipes.split("```yaml").skip(1).filter_map(|rest| rest.split("```").next());
+    let rule = blocks.flat_map(documents).find(|rule| rule["metadata"]["name"] == name);
+    world.hub.create(&rule.expect("the page has this recipe"));
+}
+
+#[test]
+fn a_pull_secret_reaches_every_team_namespace_in_the_fleet() {
+    let world = World::new();
+    let spokes = ["east", "west"].map(|name| world.spoke(name));
+    let mut source = secret("registry-login", ".dockerconfigjson", r#"{"auths":{}}"#);
+    source["type"] = json!("kubernetes.io/dockerconfigjson");
+    world.hub.create(&source);
+    let team = world.yaml("{apiVersion: v1, kind: Namespace, metadata: {name: $NS-web, labels: {$NS-example.com/team: web}}}");
+    let _daemon = world.start();
+    apply_recipe(&world, "pull-secret");
+
+    for site in spokes.iter().chain([&world.hub]) {
+        site.create(&team);
+        let copy = site.within(&world.name("web")).secrets().wait_present("registry-login");
+        assert_eq!((&copy["type"], &copy["data"]), (&source["type"], &source["data"]));
+    }
+    world
+        .hub
+        .rules()
+        .wait("pull-secret", |rule| is_ready(rule) && rule["status"]["counts"]["inSync"] == 3);
+}
+
+#[test]
+fn a_certificate_reaches_the_other_clusters_and_outlasts_a_reissue() {
+    let world = World::new();
+    let [east, west] = ["east", "west"].map(|name| world.spoke(name));
+    let issue = |certificate: &str| {
+        east.create(&json!({
+            "apiVersion": "v1",
+            "kind": "Secret",
+            "metadata": {
+                "name": "wildcard-tls",
+                "labels": {"controller.cert-manager.io/fao": "true"},
+                "annotations": {"cert-manager.io/certificate-name": "wildcard"},
+            },
+            "type": "kubernetes.io/tls",
+            "stringData": {"tls.crt": certificate, "tls.key": "key"},
+        }))
+    };
+    issue("first");
+    let _daemon = world.start();
+    apply_recipe(&world, "wildcard-certificate");
+
+    let first = west.secrets().wait_present("wildcard-tls");
+    assert_eq!(first["metadata"]["annotations"].get("cert-manager.io/certificate-name"), None);
+    east.secrets().delete("wildcard-tls");
+    stays("the copy outlives the default delay", Duration::from_secs(2), || {
+        west.secrets().get("wildcard-tls")
+    });
+    let source = issue("second");
+    let second = west.secrets().wait("wildcard-tls", |copy| copy["data"] == source["data"]);
+    assert_eq!(uid(&second), uid(&first));
+    world.wait_ready("wildcard-certificate");
+    east.audit().writes().assert_none();
+}
+
+#[test]
+fn a_config_map_gets_each_clusters_own_values() {
+    let world = World::new();
+    let east = world.spoke_with("east").label("env", "prod").register();
+    let west = world.spoke("west");
+    world.hub.create(&config_map("settings", "shared"));
+    let _daemon = world.start();
+    apply_recipe(&world, "cluster-settings");
+
+    for (site, env) in [(&east, "prod"), (&west, "dev")] {
+        let expected = json!({"value": "shared", "cluster": site.name, "env": env});
+        assert_eq!(site.config_maps().wait_present("settings")["data"], expected);
+    }
+}
+
+#[test]
+fn custom_resources_are_collected_on_the_hub_with_their_status() {
+    let world = World::new();
+    let spokes = ["east", "west"].map(|name| world.spoke(name));
+    let crd = open_crd(&world.name("example.com"), "Backup", "Namespaced");
+    let backup =
+        world.yaml("{apiVersion: $NS-example.com/v1, kind: Backup, metadata: {name: nightly}}");
+    world.hub.install_crd(&crd);
+    for spoke in &spokes {
+        spoke.install_crd(&crd);
+        spoke.create(&backup);
+    }
+    let _daemon = world.start();
+    apply_recipe(&world, "collect-backups");
+
+    for (spoke, phase) in spokes.iter().zip(["Done", "Failed"]) {
+        spoke.objects_like(&backup).patch_status("nightly", &json!({"phase": phase}));
+        let name = format!("{}-nightly", spoke.name);
+        world.hub.objects_like(&backup).wait(&name, |copy| copy["status"]["phase"] == phase);
+    }
+    world.wait_ready("collect-backups");
+}
