@@ -1,4 +1,18 @@
 //! The planner: what a rule wants and what to do about it. No I/O and no clock.
 
+pub mod desired;
+pub mod digest;
+pub mod fields;
+pub mod footprint;
+pub mod guard;
+pub mod intent;
+pub mod managed;
+pub mod mark;
+pub mod mask;
+pub mod observed;
+pub mod ownership;
+pub mod refusal;
 pub mod rule;
+pub mod source;
 pub mod template;
+pub mod trouble;

@@ -35,6 +35,10 @@ impl Policy {
         self.on_immutable_change == OnImmutableChange::Recreate && !holds_other_data(copy)
     }
 
+    pub fn ignores_fields(&self) -> bool {
+        !self.ignore_fields.is_empty()
+    }
+
     /// Removes the fields that are left to the target.
     pub fn remove_ignored(&self, object: &mut Value) {
         for path in &self.ignore_fields {

@@ -1,0 +1,55 @@
+//! Short, stable hashes. They are stored in marks and status, so the method may never change.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::Serialize;
+
+/// The first 128 bits of the SHA-256 of a value's JSON, whose keys are sorted.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Digest([u8; 16]);
+
+impl Digest {
+    pub fn of(value: &impl Serialize) -> Self {
+        // Only maps with keys that are not strings fail to serialize, and none is hashed.
+        let json = serde_json::to_vec(value).unwrap_or_default();
+        let hash = ring::digest::digest(&ring::digest::SHA256, &json);
+        Self(hash.as_ref().first_chunk().copied().unwrap_or_default())
+    }
+
+    pub fn number(self) -> u128 {
+        u128::from_be_bytes(self.0)
+    }
+
+    /// Eight hex digits, for names that need only be told apart.
+    pub fn short(self) -> String {
+        format!("{:08x}", self.number() >> 96)
+    }
+}
+
+impl fmt::Display for Digest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:032x}", self.number())
+    }
+}
+
+impl FromStr for Digest {
+    type Err = std::num::ParseIntError;
+
+    fn from_str(hex: &str) -> Result<Self, Self::Err> {
+        u128::from_str_radix(hex, 16).map(|number| Self(number.to_be_bytes()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn is_the_sha256_of_sorted_json() {
+        // printf '{"a":1,"b":2}' | sha256sum
+        let digest = Digest::of(&serde_json::json!({"b": 2, "a": 1}));
+        assert_eq!(digest.to_string(), "43258cff783fe7036d8a43033f830adf");
+        assert_eq!(digest.to_string().parse(), Ok(digest));
+    }
+}

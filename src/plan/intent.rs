@@ -1,0 +1,93 @@
+//! What a rule object asks of the daemon, read once for each generation.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::rule::Rule;
+use super::source::arrived_by_sync;
+use super::trouble::Trouble;
+use crate::api::{OnConflict, ResourceSyncRuleSpec, ResourceSyncRuleStatus};
+use crate::object::Object;
+
+const INVALID: &str = "InvalidRule";
+
+#[derive(Clone)]
+pub enum Intent {
+    Sync(Arc<Rule>),
+    Suspended {
+        terminating: bool,
+    },
+    /// The rule itself is wrong. Its copies stay as they are.
+    Failed(Vec<Trouble>),
+    /// The rule is being deleted, and its copies with it.
+    DeleteCopies,
+    /// The rule is being deleted, and its copies stay.
+    Gone,
+}
+
+impl Intent {
+    pub fn of(rule: &Object) -> Self {
+        let spec = match rule.value() {
+            Ok(value) => &value["spec"],
+            Err(error) => {
+                return Self::Failed(vec![Trouble::new(
+                    INVALID,
+                    error.to_string(),
+                    "write the rule anew",
+                )]);
+            }
+        };
+        // Read without compiling: a broken rule must still be able to end.
+        if rule.terminating {
+            return match (deletes_copies(rule), spec["suspend"] == true) {
+                (false, _) => Self::Gone,
+                (true, true) => Self::Suspended { terminating: true },
+                (true, false) => Self::DeleteCopies,
+            };
+        }
+        match compile(rule, spec) {
+            Ok(rule) if rule.suspend => Self::Suspended { terminating: false },
+            Ok(rule) => Self::Sync(Arc::new(rule)),
+            Err(troubles) => Self::Failed(troubles),
+        }
+    }
+}
+
+/// Whether the rule says `onRuleDelete: Delete`.
+pub fn deletes_copies(rule: &Object) -> bool {
+    rule.value().is_ok_and(|value| value["spec"]["policy"]["onRuleDelete"] == "Delete")
+}
+
+/// The rule's status, or an empty one.
+pub fn stored_status(rule: &Object) -> ResourceSyncRuleStatus {
+    rule.value()
+        .ok()
+        .and_then(|value| serde::Deserialize::deserialize(&value["status"]).ok())
+        .unwrap_or_default()
+}
+
+fn compile(object: &Object, spec: &Value) -> Result<Rule, Vec<Trouble>> {
+    let spec: ResourceSyncRuleSpec = serde_path_to_error::deserialize(spec).map_err(|error| {
+        let cause = format!("spec.{}: {}", error.path(), error.inner());
+        vec![Trouble::new(
+            INVALID,
+            cause,
+            "correct the field, or upgrade kubeferry if it is a newer release's",
+        )]
+    })?;
+    let rule = Rule::compile(&object.key.name, &spec).map_err(|errors| {
+        errors.iter().map(|error| Trouble::of_field(INVALID, error)).collect::<Vec<_>>()
+    })?;
+    let only_pulls = rule.to.is_only_hub()
+        && rule.policy.on_conflict == OnConflict::Skip
+        && !rule.from.includes_hub();
+    if arrived_by_sync(object) && !only_pulls {
+        return Err(vec![Trouble::new(
+            "ArrivedBySync",
+            "this rule was copied here from another cluster, so it may only pull into the hub, and may not adopt",
+            "to run it here, create it in this cluster under another name, without its owner label and annotations",
+        )]);
+    }
+    Ok(rule)
+}

@@ -1,0 +1,346 @@
+//! Reading and editing `metadata.managedFields`, the server's record of who set which field.
+
+use serde_json::{Map, Value, json};
+
+use super::fields::{self, Path};
+use crate::names;
+
+/// With more candidates than this, the search for edited fields would take too long.
+const MAX_SUSPECTS: usize = 20;
+
+fn entries(object: &Value) -> &[Value] {
+    object["metadata"]["managedFields"].as_array().map_or(&[], Vec::as_slice)
+}
+
+fn is_ours(entry: &Value) -> bool {
+    entry["manager"] == names::MANAGER && entry["operation"] == "Apply"
+}
+
+fn is_for_status(entry: &Value) -> bool {
+    entry["subresource"] == "status"
+}
+
+fn is_rival(entry: &Value) -> bool {
+    !is_ours(entry) && !is_for_status(entry)
+}
+
+fn set_path(path: &[impl AsRef<str>]) -> Path {
+    ["fieldsV1".to_owned()]
+        .into_iter()
+        .chain(path.iter().map(|name| format!("f:{}", name.as_ref())))
+        .collect()
+}
+
+/// The part of an object that our applies own, through the main resource or the status one.
+pub fn our_part(object: &Value, status: bool) -> Value {
+    let ours =
+        entries(object).iter().find(|entry| is_ours(entry) && is_for_status(entry) == status);
+    ours.map_or_else(|| json!({}), |entry| project(&entry["fieldsV1"], object))
+}
+
+/// Cuts a value down to a field set, whose members are `f:name`, `k:{keys}` and `v:value`.
+fn project(set: &Value, value: &Value) -> Value {
+    let Some(members) = set.as_object().filter(|members| !members.is_empty()) else {
+        return value.clone();
+    };
+    match value {
+        Value::Object(object) => {
+            let owned = members.iter().filter_map(|(member, inner)| {
+                let (name, field) = object.get_key_value(member.strip_prefix("f:")?)?;
+                Some((name.clone(), project(inner, field)))
+            });
+            Value::Object(owned.collect())
+        }
+        Value::Array(items) => {
+            let selectors: Vec<_> = members
+                .iter()
+                .filter_map(|(member, inner)| Some((selector(member)?, inner)))
+                .collect();
+            let owned = items.iter().filter_map(|item| {
+                selectors
+                    .iter()
+                    .find(|(selector, _)| selects(selector, item))
+                    .map(|(_, inner)| project(inner, item))
+            });
+            Value::Array(owned.collect())
+        }
+        scalar => scalar.clone(),
+    }
+}
+
+fn selector(member: &str) -> Option<Value> {
+    serde_json::from_str(member.strip_prefix("k:").or(member.strip_prefix("v:"))?).ok()
+}
+
+fn selects(selector: &Value, item: &Value) -> bool {
+    match selector {
+        Value::Object(keys) => keys.iter().all(|(name, value)| item.get(name) == Some(value)),
+        scalar => scalar == item,
+    }
+}
+
+/// The fields that we sent, going by the mark's shape, and that an edit has since moved to
+/// another manager. Empty when that cannot be told.
+pub fn edited_fields(object: &Value, our_content: &Value, sent_shape: u64) -> Vec<Path> {
+    let missing = sent_shape.wrapping_sub(fields::shape(our_content));
+    let theirs = entries(object).iter().filter(|entry| is_rival(entry));
+    let mut suspects: Vec<Path> =
+        theirs.flat_map(|entry| fields::leaves(&project(&entry["fieldsV1"], object))).collect();
+    suspects.retain(|path| fields::get(our_content, path).is_none());
+    suspects.sort();
+    suspects.dedup();
+    if missing == 0 || suspects.len() > MAX_SUSPECTS {
+        return Vec::new();
+    }
+    let weights: Vec<u64> = suspects.iter().map(|path| fields::weight(path)).collect();
+    // Subsets in Gray code order: each differs from the last by one member.
+    let (mut subset, mut sum) = (0u32, 0u64);
+    for step in 1..1u32 << weights.len() {
+        let member = step.trailing_zeros();
+        subset ^= 1 << member;
+        let weight = weights[member as usize];
+        sum = if subset >> member & 1 == 1 {
+            sum.wrapping_add(weight)
+        } else {
+            sum.wrapping_sub(weight)
+        };
+        if sum == missing {
+            return suspects
+                .into_iter()
+                .enumerate()
+                .filter(|(i, _)| subset >> i & 1 == 1)
+                .map(|(_, path)| path)
+                .collect();
+        }
+    }
+    Vec::new()
+}
+
+/// A field of `wanted` that the object lacks or has otherwise, and the manager that most likely
+/// made it so.
+pub fn rival(object: &Value, wanted: &Value) -> Option<(Path, String)> {
+    let differing = fields::leaves(wanted)
+        .into_iter()
+        .filter(|path| fields::get(object, path) != fields::get(wanted, path));
+    let differing: Vec<Path> = differing.collect();
+    let rivals = || entries(object).iter().filter(|entry| is_rival(entry));
+    let owned = differing.iter().find_map(|path| {
+        let set_path = set_path(path);
+        rivals()
+            .find(|entry| fields::get(entry, &set_path).is_some())
+            .map(|entry| (path, Some(entry)))
+    });
+    // Removing a field leaves no record, so the latest writer is the best guess.
+    let (path, entry) = owned.or_else(|| {
+        Some((differing.first()?, rivals().max_by_key(|entry| entry["time"].as_str())))
+    })?;
+    Some((
+        path.clone(),
+        entry.and_then(|entry| entry["manager"].as_str()).unwrap_or("unknown").to_owned(),
+    ))
+}
+
+/// An object's managedFields, being edited so that our next apply removes or keeps certain fields.
+pub struct Managers<'a> {
+    object: &'a Value,
+    others: Vec<Value>,
+    ours: Value,
+}
+
+impl<'a> Managers<'a> {
+    pub fn of(object: &'a Value) -> Self {
+        let (mut ours, others): (Vec<_>, Vec<_>) = entries(object)
+            .iter()
+            .cloned()
+            .partition(|entry| is_ours(entry) && !is_for_status(entry));
+        let ours = ours.pop().unwrap_or_else(|| {
+            json!({
+                "manager": names::MANAGER, "operation": "Apply", "apiVersion": object["apiVersion"],
+                "fieldsType": "FieldsV1", "fieldsV1": {},
+            })
+        });
+        Self { object, others, ours }
+    }
+
+    /// Takes what the predecessor wrote. Its manager is named after its binary, so it is known by
+    /// the annotations that it owns.
+    pub fn take_from_predecessor(&mut self) {
+        let signs = [names::OWNER, "banzaicloud.com/last-applied"]
+            .map(|name| set_path(&["metadata", "annotations", name]));
+        let is_predecessor = |entry: &Value| {
+            is_rival(entry) && signs.iter().any(|sign| fields::get(entry, sign).is_some())
+        };
+        for entry in self.others.iter_mut().filter(|entry| is_predecessor(entry)) {
+            union(&mut self.ours, &["fieldsV1".to_owned()], fields::remove(entry, &["fieldsV1"]));
+        }
+        for path in [&["metadata", "finalizers"][..], &["metadata", "ownerReferences"], &["status"]]
+        {
+            cut(&mut self.ours, &set_path(path));
+        }
+    }
+
+    /// Takes one field, and all below it, from every other manager.
+    pub fn take(&mut self, path: &[impl AsRef<str>]) {
+        let path = set_path(path);
+        for entry in self.others.iter_mut().filter(|entry| is_rival(entry)) {
+            union(&mut self.ours, &path, cut(entry, &path));
+        }
+    }
+
+    /// Stops owning what `rest`, the object less some fields, lacks. An apply without those fields
+    /// then leaves them as they are.
+    pub fn keep_only(&mut self, rest: &Value) {
+        if let Some(set) = self.ours.get_mut("fieldsV1") {
+            restrict(set, self.object, rest);
+        }
+    }
+
+    /// Makes us the only owner of our fields, so that they go when the source drops them.
+    pub fn end_sharing(&mut self) {
+        for entry in self.others.iter_mut().filter(|entry| is_rival(entry)) {
+            if let Some(set) = entry.get_mut("fieldsV1") {
+                subtract(set, &self.ours["fieldsV1"]);
+            }
+        }
+    }
+
+    /// The fields that we would own.
+    pub fn our_fields(&self) -> Vec<Path> {
+        if owns_something(&self.ours) {
+            fields::leaves(&project(&self.ours["fieldsV1"], self.object))
+        } else {
+            Vec::new()
+        }
+    }
+
+    /// The new list, unless it says the same as the old one.
+    pub fn changed(&self) -> Option<Value> {
+        let edited: Vec<&Value> =
+            self.others.iter().chain([&self.ours]).filter(|entry| owns_something(entry)).collect();
+        let before = entries(self.object);
+        let same =
+            edited.len() == before.len() && before.iter().all(|entry| edited.contains(&entry));
+        (!same).then(|| json!(edited))
+    }
+}
+
+fn owns_something(entry: &Value) -> bool {
+    entry["fieldsV1"].as_object().is_some_and(|members| !members.is_empty())
+}
+
+/// Removes a member, and the parents that this leaves empty: an empty set means the whole field.
+fn cut(entry: &mut Value, path: &[String]) -> Option<Value> {
+    let removed = fields::remove(entry, path)?;
+    for parent in (2..path.len()).rev().map(|length| &path[..length]) {
+        if fields::get(entry, parent)
+            .and_then(Value::as_object)
+            .is_some_and(|set| set.keys().all(|member| member == "."))
+        {
+            fields::remove(entry, parent);
+        }
+    }
+    Some(removed)
+}
+
+fn union(entry: &mut Value, path: &[String], set: Option<Value>) {
+    if let Some(set) = set {
+        let nested = path
+            .iter()
+            .rev()
+            .fold(set, |inner, name| Value::Object(Map::from_iter([(name.clone(), inner)])));
+        json_patch::merge(entry, &nested);
+    }
+}
+
+fn restrict(set: &mut Value, whole: &Value, rest: &Value) {
+    fn find<'a>(member: &str, value: &'a Value) -> Option<&'a Value> {
+        match member.strip_prefix("f:") {
+            Some(name) => value.get(name),
+            None => selector(member).and_then(|selector| {
+                value.as_array()?.iter().find(|item| selects(&selector, item))
+            }),
+        }
+    }
+    let Some(members) = set.as_object_mut() else { return };
+    members.retain(|member, inner| match (find(member, whole), find(member, rest)) {
+        (Some(whole), Some(rest)) => {
+            let is_leaf = |set: &Value| set.as_object().is_none_or(Map::is_empty);
+            is_leaf(inner) || {
+                restrict(inner, whole, rest);
+                !is_leaf(inner)
+            }
+        }
+        (whole, _) => whole.is_none(),
+    });
+}
+
+fn subtract(set: &mut Value, ours: &Value) {
+    let Some(members) = set.as_object_mut() else { return };
+    members.retain(|member, inner| {
+        let Some(our_inner) = ours.get(member) else { return true };
+        subtract(inner, our_inner);
+        inner.as_object().is_some_and(|rest| rest.keys().any(|member| member != "."))
+    });
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn entry(manager: &str, set: Value) -> Value {
+        let operation = if manager == names::MANAGER { "Apply" } else { "Update" };
+        json!({"manager": manager, "operation": operation, "apiVersion": "v1", "fieldsType": "FieldsV1", "fieldsV1": set})
+    }
+
+    /// We sent `a` and `b`; someone then edited `b` and added `c`.
+    fn edited() -> Value {
+        json!({
+            "apiVersion": "v1",
+            "data": {"a": "1", "b": "edited", "c": "added"},
+            "metadata": {"managedFields": [
+                entry("kubeferry", json!({"f:data": {"f:a": {}}})),
+                entry("kubectl-edit", json!({"f:data": {".": {}, "f:b": {}, "f:c": {}}})),
+            ]},
+        })
+    }
+
+    #[test]
+    fn our_part_leaves_out_what_others_added_to_lists() {
+        let set = json!({"f:ports": {r#"k:{"port":80}"#: {".": {}, "f:port": {}}}, "f:tags": {r#"v:"x""#: {}}});
+        let object = json!({
+            "ports": [{"port": 81}, {"port": 80, "nodePort": 30000}], "tags": ["y", "x"],
+            "metadata": {"managedFields": [entry("kubeferry", set)]},
+        });
+        assert_eq!(our_part(&object, false), json!({"ports": [{"port": 80}], "tags": ["x"]}));
+        assert_eq!(our_part(&object, true), json!({}));
+    }
+
+    #[test]
+    fn an_edited_field_is_told_from_an_added_one() {
+        let sent = fields::shape(&json!({"data": {"a": "1", "b": "2"}}));
+        assert_eq!(edited_fields(&edited(), &our_part(&edited(), false), sent), [["data", "b"]]);
+        assert!(edited_fields(&edited(), &our_part(&edited(), false), sent ^ 1).is_empty());
+    }
+
+    #[test]
+    fn taking_a_field_leaves_the_others_with_their_manager() {
+        let object = edited();
+        let mut managers = Managers::of(&object);
+        assert_eq!(managers.changed(), None);
+        managers.take(&["data", "b"]);
+        let expected = json!([
+            entry("kubectl-edit", json!({"f:data": {".": {}, "f:c": {}}})),
+            entry("kubeferry", json!({"f:data": {"f:a": {}, "f:b": {}}})),
+        ]);
+        assert_eq!(managers.changed(), Some(expected));
+    }
+
+    #[test]
+    fn the_rival_is_the_manager_of_the_field_that_differs() {
+        let found = rival(&edited(), &json!({"data": {"a": "1", "b": "2"}}));
+        assert_eq!(
+            found,
+            Some((vec!["data".to_owned(), "b".to_owned()], "kubectl-edit".to_owned()))
+        );
+    }
+}

@@ -1,0 +1,167 @@
+//! What is remembered of the object in a slot: enough to plan with, and none of its content.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::desired::{Desired, strip_to_content};
+use super::digest::Digest;
+use super::managed;
+use super::mark::{Mark, Marking};
+use super::source;
+use crate::names;
+use crate::object::{Object, Slot};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Observed {
+    pub uid: Arc<str>,
+    pub resource_version: Arc<str>,
+    pub terminating: bool,
+    pub frozen: bool,
+    pub occupant: Occupant,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Occupant {
+    Copy(MarkedCopy),
+    /// The predecessor made it, from the cluster with this ID.
+    Predecessors(Arc<str>),
+    Unreadable,
+    Unmarked,
+    /// An unmarked Secret that opens a cluster, which not even `Adopt` takes.
+    Credential,
+}
+
+/// Who made a copy. Many copies share one.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Owner {
+    pub hub: Box<str>,
+    pub rule: Arc<str>,
+    /// The ID of the cluster that the source was read in.
+    pub cluster: Box<str>,
+    /// The ID of the cluster where the object began, if that is another.
+    pub relayed_from: Option<Box<str>>,
+}
+
+/// An object with a valid mark, of this hub or another.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct MarkedCopy {
+    pub owner: Arc<Owner>,
+    pub source: Slot,
+    pub adopted: bool,
+    /// The digest that the mark gives.
+    pub sent: Digest,
+    pub shape: u64,
+    /// The digest of the fields that we own now.
+    pub actual: Digest,
+    /// The digest of the status fields that we own, if any.
+    pub status: Option<Digest>,
+}
+
+/// How a copy compares with the one that is wanted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Drift {
+    None,
+    /// It was made from the same source but differs. An edit and admission's rewrite look alike,
+    /// so a dry run must decide.
+    Unexplained,
+    Outdated,
+}
+
+/// Digests that the server is known to make of what we send, where they are not our own.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Accepted {
+    pub actual: Option<Digest>,
+    /// The status that was sent, and what came of it.
+    pub status: Option<(Digest, Option<Digest>)>,
+}
+
+impl Observed {
+    pub fn of(object: &Object) -> Self {
+        let occupant = match (Mark::read(object), object.annotations.get(names::OWNER)) {
+            (Marking::Marked(mark), _) => Occupant::Copy(MarkedCopy::of(object, *mark)),
+            (Marking::Unreadable, _) => Occupant::Unreadable,
+            (Marking::Absent, Some(origin)) => Occupant::Predecessors(origin.as_str().into()),
+            _ if source::is_marked_as_credential(object) => Occupant::Credential,
+            _ => Occupant::Unmarked,
+        };
+        Self {
+            uid: object.uid.as_str().into(),
+            resource_version: object.resource_version.as_str().into(),
+            terminating: object.terminating,
+            frozen: source::is_frozen(object),
+            occupant,
+        }
+    }
+
+    pub fn copy(&self) -> Option<&MarkedCopy> {
+        match &self.occupant {
+            Occupant::Copy(copy) => Some(copy),
+            _ => None,
+        }
+    }
+
+    /// Whether both lead to the same plan, as they do when only others' fields changed.
+    pub fn plans_like(&self, other: &Self) -> bool {
+        (&self.uid, self.terminating, self.frozen, &self.occupant)
+            == (&other.uid, other.terminating, other.frozen, &other.occupant)
+    }
+}
+
+/// The fields that we own, in the form that a digest covers.
+pub fn our_content(object: &Value) -> Value {
+    let mut content = managed::our_part(object, false);
+    strip_to_content(&mut content);
+    content
+}
+
+fn status_digest(status: &Value) -> Option<Digest> {
+    let is_empty = status.is_null() || status.as_object().is_some_and(serde_json::Map::is_empty);
+    (!is_empty).then(|| Digest::of(status))
+}
+
+impl MarkedCopy {
+    fn of(object: &Object, mark: Mark) -> Self {
+        // A copy that someone nested past our limit reads as edited.
+        let value = object.value().unwrap_or(&Value::Null);
+        let relayed_from =
+            object.labels.get(names::OWNER).filter(|origin| **origin != mark.cluster);
+        Self {
+            actual: mark.digest_of(&our_content(value)),
+            status: status_digest(&managed::our_part(value, true)["status"]),
+            sent: mark.digest.parse().unwrap_or_default(),
+            shape: u64::from_str_radix(&mark.shape, 16).unwrap_or_default(),
+            adopted: mark.adopted,
+            source: mark.source,
+            owner: Arc::new(Owner {
+                hub: mark.hub.into(),
+                rule: mark.rule.into(),
+                cluster: mark.cluster.into(),
+                relayed_from: relayed_from.map(|origin| origin.as_str().into()),
+            }),
+        }
+    }
+
+    /// Whether our fields are as our last write left them.
+    pub fn is_intact(&self, accepted: &Accepted) -> bool {
+        self.actual == self.sent || accepted.actual == Some(self.actual)
+    }
+
+    pub fn drift(&self, desired: &Desired, accepted: &Accepted) -> Drift {
+        match (self.sent == desired.digest, self.is_intact(accepted)) {
+            (false, _) => Drift::Outdated,
+            (true, false) => Drift::Unexplained,
+            (true, true) => Drift::None,
+        }
+    }
+
+    pub fn status_drift(&self, status: &Value, accepted: &Accepted) -> Drift {
+        let sent = Digest::of(status);
+        match accepted.status {
+            _ if self.status == status_digest(status) => Drift::None,
+            Some(known) if known == (sent, self.status) => Drift::None,
+            Some((last_sent, _)) if last_sent != sent => Drift::Outdated,
+            _ => Drift::Unexplained,
+        }
+    }
+}

@@ -1,0 +1,182 @@
+//! Who gets a slot: the rules that keep us from touching what is not ours.
+
+use super::observed::{MarkedCopy, Observed, Occupant, Owner};
+use super::trouble::Trouble;
+use crate::object::Key;
+
+/// A cluster's ID, and those that it had before it was rebuilt.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Identity {
+    pub id: String,
+    pub former: Vec<String>,
+}
+
+impl Identity {
+    pub fn is(&self, id: &str) -> bool {
+        self.id == id || self.former.iter().any(|former| former == id)
+    }
+
+    /// Whether this is the hub that made a copy.
+    pub fn owns(&self, owner: &Owner) -> bool {
+        self.is(&owner.hub)
+    }
+}
+
+/// A source that wants a slot.
+#[derive(Clone, Copy)]
+pub struct Claimant<'a> {
+    pub rule: &'a str,
+    pub cluster: &'a Identity,
+    pub source: &'a Key,
+    /// Its rule says `onConflict: Adopt`.
+    pub adopts: bool,
+    pub frozen: bool,
+}
+
+impl Claimant<'_> {
+    /// Whether this is the source that a mark names. The hub is checked apart.
+    pub fn made(&self, copy: &MarkedCopy) -> bool {
+        self.rule == &*copy.owner.rule
+            && self.cluster.is(&copy.owner.cluster)
+            && *self.source == copy.source.key
+    }
+}
+
+/// What is known of the rule and source that a copy's mark names, when they do not claim it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Standing {
+    /// They may still want it.
+    Unknown,
+    /// The rule runs, but no Cluster has the source's ID.
+    Unregistered,
+    /// The rule is gone, or is known not to want it.
+    Abandoned,
+}
+
+/// The right by which a claimant writes a slot.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Title {
+    Vacant,
+    /// The object has this hub's mark: the claimant's own, or one that passes to it.
+    Marked,
+    Predecessors,
+    Adoption,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Award {
+    /// The claimant at this index writes the slot; the others conflict with it.
+    To(usize, Title),
+    /// The slot is that claimant's, but nothing may be written.
+    Frozen(usize),
+    /// The object is being deleted, and the slot will be free.
+    Leaving,
+    Blocked(Trouble),
+    /// Every claimant is frozen.
+    Nobody,
+}
+
+/// Decides a slot among claimants, which are sorted by rule and source.
+pub fn award(
+    claimants: &[Claimant<'_>],
+    observed: Option<&Observed>,
+    hub: &Identity,
+    standing: Standing,
+) -> Award {
+    let first =
+        |fits: &dyn Fn(&Claimant<'_>) -> bool| claimants.iter().position(|c| !c.frozen && fits(c));
+    let Some(observed) = observed else {
+        return first(&|_| true).map_or(Award::Nobody, |index| Award::To(index, Title::Vacant));
+    };
+    let adopter = || first(&|claimant| claimant.adopts).map(|index| (index, Title::Adoption));
+    let winner = match &observed.occupant {
+        Occupant::Copy(copy) if hub.owns(&copy.owner) => {
+            let origin = copy
+                .owner
+                .relayed_from
+                .as_ref()
+                .and_then(|origin| first(&|c| c.cluster.is(origin)));
+            let owner = claimants.iter().position(|claimant| claimant.made(copy));
+            let heir = || first(&|_| standing == Standing::Abandoned);
+            let frozen_owner = owner.filter(|index| claimants[*index].frozen);
+            frozen_owner.or(origin).or(owner).or_else(heir).map(|index| (index, Title::Marked))
+        }
+        // Only the cluster that was really read counts: a source's own labels grant nothing.
+        Occupant::Predecessors(origin) => first(&|claimant| claimant.cluster.is(origin))
+            .map(|index| (index, Title::Predecessors))
+            .or_else(adopter),
+        Occupant::Unmarked => adopter(),
+        Occupant::Copy(_) | Occupant::Unreadable | Occupant::Credential => None,
+    };
+    match winner {
+        Some((index, _)) if observed.frozen || claimants[index].frozen => Award::Frozen(index),
+        Some(_) if observed.terminating => Award::Leaving,
+        Some((index, title)) => Award::To(index, title),
+        None => Award::Blocked(obstacle(&observed.occupant, hub, standing)),
+    }
+}
+
+fn conflict(cause: impl Into<String>, remedy: impl Into<String>) -> Trouble {
+    Trouble::new("Conflict", cause, remedy)
+}
+
+/// The conflict of a claimant that lost to another.
+pub fn lost_to(rule: &str, cluster: &str, source: &Key) -> Trouble {
+    conflict(
+        format!(
+            "the name is taken by the copy that rule {rule} makes of {source} in cluster {cluster}"
+        ),
+        "narrow one of the matches, or give the copies different names with an override",
+    )
+}
+
+fn obstacle(occupant: &Occupant, hub: &Identity, standing: Standing) -> Trouble {
+    const ADOPT: &str = "delete or rename that object, or set spec.policy.onConflict to Adopt";
+    match occupant {
+        Occupant::Unmarked => {
+            conflict("an object that kubeferry did not make has this name", ADOPT)
+        }
+        Occupant::Predecessors(origin) => conflict(
+            format!(
+                "the name is taken by cluster-registry-controller's copy from the cluster with ID {origin}"
+            ),
+            format!(
+                "if the source cluster was rebuilt, add {origin} to its Cluster's spec.formerIDs; else {ADOPT}"
+            ),
+        ),
+        Occupant::Credential => conflict(
+            "a Secret that holds a cluster's credentials has this name, and such a Secret is never adopted",
+            "narrow the match, or give the copy another name with an override",
+        ),
+        Occupant::Unreadable => conflict(
+            "the object has a kubeferry.io/mark annotation that is damaged or from a newer release",
+            "upgrade kubeferry, or delete the object",
+        ),
+        Occupant::Copy(copy) => {
+            let Owner { hub: maker, rule, cluster, .. } = &*copy.owner;
+            if !hub.is(maker) {
+                conflict(
+                    format!(
+                        "the name is taken by a copy that the hub with ID {maker} made under its rule {rule}"
+                    ),
+                    format!(
+                        "if this hub replaces that one, add {maker} to spec.formerIDs of the hub's own Cluster; \
+                         else let only one hub copy this object"
+                    ),
+                )
+            } else if standing == Standing::Unregistered {
+                conflict(
+                    format!(
+                        "the name is taken by rule {rule}'s copy from the ID {cluster}, which no Cluster has"
+                    ),
+                    format!(
+                        "if the source cluster was rebuilt, add {cluster} to its Cluster's spec.formerIDs; \
+                         else remove the old copy with `kubeferry prune`"
+                    ),
+                )
+            } else {
+                lost_to(rule, cluster, &copy.source.key)
+            }
+        }
+    }
+}

@@ -1,0 +1,45 @@
+//! What an API server's refusal of a write says about the object.
+
+use super::fields::Path;
+
+/// The phrases by which Kubernetes says that a field cannot change. Nothing less may lead to a
+/// copy being deleted and made again.
+const IMMUTABLE: [&str; 7] = [
+    "is immutable",
+    "may not change once set",
+    "cannot change roleRef",
+    "updates to statefulset spec for fields other than",
+    "pod updates may not change fields other than",
+    "may not be changed in an update",
+    "updates to parameters are forbidden",
+];
+
+/// Whether one cause of a refusal names an immutable field. A wrong uid reads the same, but means
+/// that the object is another one.
+pub fn is_immutable(field: &str, message: &str) -> bool {
+    // The refused value is quoted in the message, and must not pass for the server's own words.
+    let verdict = message.rsplit_once("\": ").map_or(message, |(_, verdict)| verdict);
+    field != "metadata.uid" && IMMUTABLE.iter().any(|phrase| verdict.contains(phrase))
+}
+
+/// The list in which the server found a duplicate: `spec.ports` for `spec.ports[1].name`.
+pub fn list_with_duplicate(reason: &str, field: &str) -> Option<Path> {
+    let (list, _) = field.split_once('[').filter(|_| reason == "FieldValueDuplicate")?;
+    Some(list.split('.').map(str::to_owned).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_servers_own_words_make_a_field_immutable() {
+        assert!(is_immutable("data", "Forbidden: field is immutable when `immutable` is set"));
+        assert!(is_immutable("type", r#"Invalid value: "Opaque": field is immutable"#));
+        assert!(!is_immutable("metadata.uid", r#"Invalid value: "1": field is immutable"#));
+        assert!(!is_immutable(
+            "metadata.labels",
+            r#"Invalid value: "it is immutable": a valid label must be"#
+        ));
+    }
+}
