@@ -1,10 +1,14 @@
 //! The long-running process: wiring, the rule reconciler, status and the Lease.
 
 pub mod crds;
+mod events;
 mod http;
 mod lease;
 mod logging;
 mod process;
+mod rule_status;
+mod rule_task;
+mod rules;
 mod settings;
 
 pub use logging::{one_line, start as start_logging};

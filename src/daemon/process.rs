@@ -134,7 +134,7 @@ impl Daemon<'_> {
         let _leading = Leading::begin(self.readiness);
         let registry = Registry::start(self.hub, self.settings.registry_options());
         let mut backoff = Backoff::up_to(LONGEST_PAUSE);
-        let _fleet = loop {
+        let fleet = loop {
             match registry.fleet().await {
                 Ok(fleet) => break fleet,
                 Err(error) => {
@@ -145,7 +145,7 @@ impl Daemon<'_> {
             sleep(backoff.delay()).await;
         };
         self.readiness.has(Need::Clusters);
-        std::future::pending().await
+        super::rules::reconcile(self.hub, fleet, self.settings).await
     }
 }
 

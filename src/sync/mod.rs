@@ -1,1 +1,37 @@
 //! Moving objects: controllers publish claims, and one ledger a target turns them into writes.
+//!
+//! ```text
+//! source feed -> controller -> claims -> ledger -> queue -> worker -> writer -> target
+//! target feed (copies only) ----------> ledger -> sweep -> guard --> writer
+//! ```
+//!
+//! A [`Run`] is one generation of one rule. Locks nest in one order: a controller's, then a
+//! ledger's, then a tally's. None is held across an `await`.
+
+mod claim;
+mod controller;
+mod copy_feed;
+mod engine;
+mod health;
+mod judge;
+mod ledger;
+mod pacing;
+mod placement;
+mod queue;
+mod report;
+mod roster;
+mod run;
+mod sources;
+mod survey;
+mod sweep;
+mod tally;
+mod targets;
+mod worker;
+mod world;
+mod writer;
+
+pub use engine::{Engine, Options};
+pub use health::trouble_of;
+pub use report::{MAX_PROBLEMS, Report};
+pub use run::{Memory, Run};
+pub use survey::{Finding, RulePlan, Step, Survey};

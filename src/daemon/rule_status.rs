@@ -1,0 +1,308 @@
+//! A run's report in the words of a rule's status.
+
+use std::collections::BTreeSet;
+
+use k8s_openapi::jiff::Timestamp;
+use serde_json::{Value, json};
+
+use crate::api::{Condition, Counts, Phase, Problem, ResourceSyncRuleStatus};
+use crate::metrics;
+use crate::plan::guard::Suspicion;
+use crate::plan::intent::Intent;
+use crate::sync::{MAX_PROBLEMS, Report};
+
+type Status = ResourceSyncRuleStatus;
+
+const RELEASE: &str =
+    "to let the rule go and leave its copies, set spec.policy.onRuleDelete to Orphan";
+
+/// The status for now, with the times and the memory of the stored one.
+pub fn describe(
+    intent: &Intent,
+    report: Option<&Report>,
+    generation: i64,
+    stored: &Status,
+) -> Status {
+    let mut status = Status {
+        observed_generation: Some(generation),
+        counts: Counts::default(),
+        problems: Vec::new(),
+        ..stored.clone()
+    };
+    if let Some(report) = report {
+        (status.counts, status.problems) = (report.counts, report.problems.clone());
+    }
+    let (phase, (ready, reason, message)) = match (intent, report) {
+        (Intent::Sync(_), Some(report)) => {
+            let was_active = stored.phase == Some(Phase::Active)
+                && stored.observed_generation == Some(generation);
+            (
+                if report.census.listing && !was_active { Phase::Pending } else { Phase::Active },
+                readiness(report),
+            )
+        }
+        (Intent::DeleteCopies, Some(report)) => {
+            (Phase::Terminating, ending(report, &mut status.problems))
+        }
+        (Intent::Failed(troubles), _) => {
+            status.problems =
+                troubles.iter().take(MAX_PROBLEMS).map(|trouble| trouble.at("", "")).collect();
+            let first = status.problems.first().cloned().unwrap_or_default();
+            (Phase::Failed, (false, first.reason, first.cause))
+        }
+        (Intent::Suspended { terminating: false }, _) => (
+            Phase::Suspended,
+            verdict(false, "Suspended", "spec.suspend stops every write and deletion"),
+        ),
+        (Intent::Suspended { terminating: true }, _) => {
+            let message = format!(
+                "spec.suspend keeps the copies from being deleted; set it to false, or, {RELEASE}"
+            );
+            (Phase::Terminating, verdict(false, "Suspended", message))
+        }
+        _ => (
+            Phase::Terminating,
+            verdict(false, "Terminating", "the rule is being deleted; its copies stay"),
+        ),
+    };
+    let held = match report {
+        Some(report) => hold(report),
+        None if stored.deletions.held_digest.is_some() => {
+            verdict(true, "NotRunning", "they stay held while the rule does not run")
+        }
+        None => verdict(false, "NoneHeld", ""),
+    };
+    (status.phase, status.reason) = (Some(phase), reason.clone());
+    let condition = |type_: &str, (holds, reason, message): Verdict| Condition {
+        type_: type_.into(),
+        status: if holds { "True" } else { "False" }.into(),
+        reason,
+        message,
+        last_transition_time: stored
+            .condition(type_)
+            .and_then(|old| old.last_transition_time.clone()),
+        observed_generation: Some(generation),
+    };
+    status.conditions = vec![
+        condition(Status::READY, (ready, reason, message)),
+        condition(Status::DELETIONS_HELD, held),
+    ];
+    status
+}
+
+/// Whether a condition holds, its reason and its message.
+type Verdict = (bool, String, String);
+
+fn verdict(holds: bool, reason: &str, message: impl Into<String>) -> Verdict {
+    (holds, reason.into(), message.into())
+}
+
+fn readiness(report: &Report) -> Verdict {
+    let Counts { sources, targets, in_sync, pending, conflicting, frozen, failed, held } =
+        report.counts;
+    let example = || {
+        report
+            .problems
+            .iter()
+            .find(|problem| !problem.object.is_empty() && problem.reason != "Credential")
+    };
+    let because = |count: i64, state: &str| match example() {
+        Some(problem) => format!("{} {state}; {}", copies(count), one_line(problem)),
+        None => format!("{} {state}", copies(count)),
+    };
+    if let Some(problem) = report.census.unread.first() {
+        verdict(false, &problem.reason, one_line(problem))
+    } else if held > 0 {
+        verdict(
+            false,
+            "DeletionsHeld",
+            format!("the deletion of {} waits for approval", copies(held)),
+        )
+    } else if report.census.listing {
+        verdict(false, "Listing", "clusters are being listed")
+    } else if failed > 0 {
+        verdict(false, "CopiesFailed", because(failed, "failed"))
+    } else if conflicting > 0 {
+        verdict(false, "Conflicts", because(conflicting, "in conflict"))
+    } else if pending > 0 || report.busy {
+        verdict(
+            false,
+            if example().is_some() { "Waiting" } else { "Syncing" },
+            because(pending, "pending"),
+        )
+    } else if sources == 0 {
+        verdict(true, "NoSourceSelected", "no cluster fits spec.from and spec.clusterFeatureMatch")
+    } else if targets == 0 {
+        verdict(true, "NoTargetSelected", "no cluster fits spec.to")
+    } else if in_sync + frozen == 0 {
+        verdict(
+            true,
+            "NothingMatched",
+            "no source matches, or no namespace is selected; `kubeferry explain` tells why",
+        )
+    } else {
+        verdict(true, "Synced", "every copy is in step")
+    }
+}
+
+fn ending(report: &Report, problems: &mut [Problem]) -> Verdict {
+    for problem in problems.iter_mut() {
+        problem.remedy = format!("{}; {RELEASE}, or unregister the cluster", problem.remedy);
+    }
+    match problems.first() {
+        Some(problem) => verdict(
+            false,
+            "WaitingForCluster",
+            format!("{}; {}", one_line(problem), problem.remedy),
+        ),
+        None => verdict(
+            false,
+            "DeletingCopies",
+            format!("{} left to delete", copies(report.counts.pending)),
+        ),
+    }
+}
+
+fn hold(report: &Report) -> Verdict {
+    let Some(hold) = &report.hold else { return verdict(false, "NoneHeld", "") };
+    let (reason, why) = match hold.suspicion {
+        _ if report.counts.held == 0 => {
+            return verdict(true, "ClustersUnread", "the hold lasts until every cluster is read");
+        }
+        Some(Suspicion::KindCameBack) => {
+            ("KindCameBack", "a source cluster lost the kind's CRD".into())
+        }
+        Some(Suspicion::FormerId) => {
+            ("FormerID", "they were made under a former cluster ID".into())
+        }
+        None => (
+            "LimitExceeded",
+            format!(
+                "inferred deletions went past spec.policy.deletionLimit, which is {}",
+                hold.limit
+            ),
+        ),
+    };
+    let message = format!(
+        "the deletion of {} is held because {why}; bring the sources back, run `kubeferry approve` on this rule, \
+         or annotate it with kubeferry.io/approve-deletions={}",
+        copies(report.counts.held),
+        hold.digest
+    );
+    verdict(true, reason, message)
+}
+
+fn copies(count: i64) -> String {
+    format!("{count} {}", if count == 1 { "copy" } else { "copies" })
+}
+
+fn one_line(problem: &Problem) -> String {
+    match problem.object.as_str() {
+        "" => format!("cluster {}: {}", problem.cluster, problem.cause),
+        object => format!("{object} in cluster {}: {}", problem.cluster, problem.cause),
+    }
+}
+
+/// Whether two differ in no more than counts, examples and the tally of recent deletions.
+pub fn same_state(a: &Status, b: &Status) -> bool {
+    fn state(status: &Status) -> impl PartialEq {
+        let conditions: Vec<_> =
+            status.conditions.iter().map(|it| (&it.status, &it.reason)).collect();
+        let reasons: BTreeSet<_> = status.problems.iter().map(|problem| &problem.reason).collect();
+        let deletions = (
+            &status.deletions.held_digest,
+            &status.deletions.spent_approval,
+            &status.deletions.kind_lost_in,
+        );
+        (
+            status.phase,
+            status.observed_generation,
+            conditions,
+            reasons,
+            &status.footprint,
+            deletions,
+            &status.last_resync,
+        )
+    }
+    state(a) == state(b)
+}
+
+/// Sets the times of a status that is about to be written.
+pub fn stamped(mut status: Status, stored: &Status, now: Timestamp) -> Status {
+    let now = Some(format!("{now:.0}"));
+    for condition in &mut status.conditions {
+        if stored.condition(&condition.type_).is_none_or(|old| old.status != condition.status) {
+            condition.last_transition_time.clone_from(&now);
+        }
+    }
+    Status { last_update_time: now, ..status }
+}
+
+/// The JSON merge patch from one status to another. It leaves a newer release's fields alone.
+pub fn merge_patch(from: &Status, to: &Status) -> Value {
+    fn with_removals(from: &Value, mut to: Value) -> Value {
+        if let (Value::Object(from), Value::Object(to)) = (from, &mut to) {
+            for (name, old) in from {
+                let new = to.remove(name).map_or(Value::Null, |new| with_removals(old, new));
+                to.insert(name.clone(), new);
+            }
+        }
+        to
+    }
+    with_removals(&json!(from), json!(to))
+}
+
+pub fn export(rule: &str, status: &Status) {
+    let Counts { in_sync, pending, conflicting, frozen, failed, held, .. } = status.counts;
+    let copies = [
+        ("in_sync", in_sync),
+        ("pending", pending),
+        ("conflicting", conflicting),
+        ("frozen", frozen),
+        ("failed", failed),
+        ("held", held),
+    ];
+    let is_ready = status.condition(Status::READY).is_some_and(Condition::is_true);
+    metrics::rule_state(
+        rule,
+        is_ready,
+        &copies.map(|(state, count)| (state, count.unsigned_abs())),
+    );
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_patch_removes_what_is_gone() {
+        let mut held = Status { problems: vec![Problem::default()], ..Status::default() };
+        held.deletions.held_digest = Some("d".into());
+        let mut released = Status::default();
+        released.deletions.spent_approval = Some("d".into());
+        let patch = merge_patch(&held, &released);
+        assert_eq!(patch.get("problems"), Some(&Value::Null));
+        assert_eq!(patch["deletions"], json!({"heldDigest": null, "spentApproval": "d"}));
+    }
+
+    #[test]
+    fn a_condition_keeps_its_time_until_it_flips() {
+        let at = |second| Timestamp::from_second(second).unwrap();
+        let first = stamped(
+            describe(&Intent::Gone, None, 1, &Status::default()),
+            &Status::default(),
+            at(0),
+        );
+        assert_eq!(describe(&Intent::Gone, None, 1, &first), first);
+        let second = stamped(
+            describe(&Intent::Suspended { terminating: false }, None, 2, &first),
+            &first,
+            at(60),
+        );
+        assert_eq!(second.last_update_time.as_deref(), Some("1970-01-01T00:01:00Z"));
+        assert_eq!(
+            second.conditions[0].last_transition_time.as_deref(),
+            Some("1970-01-01T00:00:00Z")
+        );
+    }
+}

@@ -1,0 +1,340 @@
+//! The life of one rule in the daemon: its runs, its finalizer, and when its status is written.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use k8s_openapi::jiff::Timestamp;
+use serde_json::{Value, json};
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::events::Events;
+use super::rule_status;
+use super::rules::rule_kind;
+use crate::api::{ResourceSyncRuleSpec, ResourceSyncRuleStatus};
+use crate::cluster::{ApiError, Backoff, ErrorKind, Link, WriteOptions};
+use crate::object::Object;
+use crate::plan::intent::{self, Intent};
+use crate::plan::source::{arrived_by_sync, is_frozen};
+use crate::sync::{Engine, Memory, Report, Run, trouble_of};
+use crate::{metrics, names};
+
+/// The least time between two steps of a run, which every copy's change of state asks for.
+const STEP_PACE: Duration = Duration::from_millis(25);
+/// Work that is over within this time is no change of state.
+const BRIEF: Duration = Duration::from_secs(1);
+/// How long a run may list and compare before the status of an earlier process is given up.
+const RESTART_GRACE: Duration = Duration::from_secs(30);
+/// A deleted rule waits this long for writes that were under way to show up.
+const LAST_WRITES: Duration = Duration::from_millis(500);
+
+pub struct Context {
+    pub engine: Arc<Engine>,
+    pub hub: Arc<Link>,
+    pub status_interval: Duration,
+    pub peer_group: bool,
+}
+
+struct RuleTask {
+    context: Arc<Context>,
+    /// The newest version that the watch or a write of ours has shown.
+    rule: Arc<Object>,
+    stored: ResourceSyncRuleStatus,
+    /// What `intent` was read from.
+    basis: Option<(i64, bool, bool)>,
+    intent: Intent,
+    run: Option<Run>,
+    /// The memory of the last run, while there is none.
+    memory: Memory,
+    run_started: Instant,
+    busy_since: Option<Instant>,
+    status_written: Option<Instant>,
+    last_resync: Option<String>,
+    events: Events,
+}
+
+/// Ends when the rule is deleted or leaves this shard.
+pub async fn run(context: Arc<Context>, mut versions: watch::Receiver<Arc<Object>>) {
+    let rule = versions.borrow_and_update().clone();
+    let mut task = RuleTask::new(context, rule);
+    let (mut backoff, mut complaint) = (Backoff::up_to(Duration::from_secs(30)), None);
+    let mut retry_at = Instant::now();
+    loop {
+        let began = Instant::now();
+        let report = task.step();
+        let pause = STEP_PACE.max(began.elapsed() * 10);
+        let mut again = Some(retry_at);
+        if retry_at <= Instant::now() {
+            // A hub that hangs must not keep a deleted or moved rule running.
+            let mut gone = versions.clone();
+            let published = tokio::select! {
+                published = task.publish(report) => published,
+                () = async { while gone.changed().await.is_ok() {} } => return,
+            };
+            again = published.unwrap_or_else(|error| {
+                if error.kind != ErrorKind::Conflict
+                    && complaint.replace(error.clone()).as_ref() != Some(&error)
+                {
+                    tracing::warn!(
+                        rule = &*task.rule.key.name,
+                        "cannot update the rule: {error}; {}",
+                        error.remedy()
+                    );
+                    task.events.stalled(&task.context.hub, &task.rule, &trouble_of(&error));
+                }
+                retry_at =
+                    Instant::now() + backoff.delay().max(error.retry_after.unwrap_or_default());
+                Some(retry_at)
+            });
+            if again != Some(retry_at) {
+                backoff.reset();
+                complaint = None;
+            }
+        }
+        let due = async {
+            sleep(pause).await;
+            match &task.run {
+                Some(run) => run.due().await,
+                None => std::future::pending().await,
+            }
+        };
+        tokio::select! {
+            biased;
+            changed = versions.changed() => match changed {
+                Ok(()) => task.hear(versions.borrow_and_update().clone()),
+                Err(_) => return,
+            },
+            () = sleep_until(again.unwrap_or(began)), if again.is_some() => {}
+            () = due => {}
+        }
+    }
+}
+
+impl RuleTask {
+    fn new(context: Arc<Context>, rule: Arc<Object>) -> Self {
+        let stored = intent::stored_status(&rule);
+        Self {
+            context,
+            basis: None,
+            intent: Intent::Gone,
+            run: None,
+            memory: Memory::restore(&stored),
+            run_started: Instant::now(),
+            busy_since: None,
+            status_written: None,
+            last_resync: None,
+            events: Events::default(),
+            rule,
+            stored,
+        }
+    }
+
+    /// Takes a version from the watch, unless it only echoes what was there before our last write.
+    fn hear(&mut self, rule: Arc<Object>) {
+        let is_echo = rule.revision() < self.rule.revision()
+            && (generation(&rule), &rule.annotations)
+                == (generation(&self.rule), &self.rule.annotations);
+        if !is_echo {
+            self.adopt(rule);
+        }
+    }
+
+    fn adopt(&mut self, rule: Arc<Object>) {
+        (self.stored, self.rule) = (intent::stored_status(&rule), rule);
+        self.open_gate();
+    }
+
+    /// Lets the run write where status remembers it, once the finalizer is in place.
+    fn open_gate(&mut self) {
+        let is_guarded = !intent::deletes_copies(&self.rule)
+            || finalizers(&self.rule).contains(&names::FINALIZER);
+        if let Some(run) = self.run.as_mut().filter(|_| is_guarded) {
+            run.stored(&self.stored.footprint);
+        }
+    }
+
+    fn step(&mut self) -> Option<Report> {
+        let basis =
+            Some((generation(&self.rule), self.rule.terminating, arrived_by_sync(&self.rule)));
+        let resync = self.rule.annotations.get(names::RESYNC).cloned();
+        let wants_resync = resync.is_some() && resync != self.last_resync;
+        if basis != self.basis {
+            (self.basis, self.intent, self.run_started) =
+                (basis, Intent::of(&self.rule), Instant::now());
+            if let Some(run) = &self.run {
+                self.memory = run.memory();
+            }
+            let (engine, name) = (&self.context.engine, &self.rule.key.name);
+            self.run = Run::start(engine, name, &self.intent, self.memory.clone(), self.run.take());
+            self.open_gate();
+        } else if let Some(run) = self.run.as_ref().filter(|_| wants_resync) {
+            run.resync();
+        }
+        self.last_resync = resync;
+        let report = self
+            .run
+            .as_mut()?
+            .step(self.rule.annotations.get(names::APPROVE_DELETIONS).map(String::as_str));
+        self.busy_since = (report.busy || report.census.listing)
+            .then(|| self.busy_since.unwrap_or_else(Instant::now));
+        Some(report)
+    }
+
+    /// Writes what the rule object lacks, and says when to come back for what was put off.
+    async fn publish(&mut self, report: Option<Report>) -> Result<Option<Instant>, ApiError> {
+        let name = self.rule.key.name.clone();
+        let mut status = rule_status::describe(
+            &self.intent,
+            report.as_ref(),
+            generation(&self.rule),
+            &self.stored,
+        );
+        (status.footprint, status.deletions) =
+            self.run.as_ref().map_or_else(|| self.memory.store(), |run| run.memory().store());
+        status.last_resync = self.last_resync.clone().or(status.last_resync);
+        rule_status::export(&name, &status);
+
+        let is_empty = report.as_ref().is_some_and(Report::has_no_copies);
+        let ends_at =
+            Some(self.run_started + LAST_WRITES).filter(|_| self.rule.terminating && is_empty);
+        let may_end = ends_at.is_some_and(|when| when <= Instant::now());
+        if let Some(patch) = self.metadata_patch(may_end) {
+            self.patch(patch, false).await?;
+            return Ok((!self.rule.terminating).then(Instant::now));
+        }
+        let status = match self.due(&status, report.as_ref()) {
+            Due::Never => return Ok(ends_at.filter(|_| !may_end)),
+            Due::At(when) => {
+                return Ok(ends_at.filter(|_| !may_end).into_iter().chain([when]).min());
+            }
+            Due::Now => status,
+            Due::MemoryOnly => {
+                ResourceSyncRuleStatus { footprint: status.footprint, ..self.stored.clone() }
+            }
+        };
+        let before = self.stored.clone();
+        let patch = rule_status::merge_patch(
+            &before,
+            &rule_status::stamped(status, &before, Timestamp::now()),
+        );
+        self.patch(json!({"status": patch}), true).await?;
+        self.status_written = Some(Instant::now());
+        self.events.announce(&self.context.hub, &self.rule, &before, &self.stored);
+        // What was written must be compared again, but a server that drops it must not be flooded.
+        Ok(Some(Instant::now() + STEP_PACE * 4))
+    }
+
+    /// A change of state is written at once, counts at intervals, and passing work not at all.
+    fn due(&self, status: &ResourceSyncRuleStatus, report: Option<&Report>) -> Due {
+        if *status == self.stored {
+            return Due::Never;
+        }
+        let (now, stored) = (Instant::now(), &self.stored);
+        if let Some(busy_since) =
+            self.busy_since.filter(|_| status.observed_generation == stored.observed_generation)
+        {
+            let only_comparing =
+                self.status_written.is_none() && report.is_some_and(|report| !report.wrote);
+            let until = (busy_since + BRIEF).max(
+                self.run_started + if only_comparing { RESTART_GRACE } else { Duration::ZERO },
+            );
+            if now < until {
+                return if status.footprint == stored.footprint {
+                    Due::At(until)
+                } else {
+                    Due::MemoryOnly
+                };
+            }
+        }
+        let refresh = self
+            .status_written
+            .and_then(|written| written.checked_add(self.context.status_interval));
+        match refresh.filter(|refresh| now < *refresh) {
+            Some(refresh) if rule_status::same_state(status, stored) => Due::At(refresh),
+            _ => Due::Now,
+        }
+    }
+
+    fn metadata_patch(&self, may_end: bool) -> Option<Value> {
+        let mut finalizers = finalizers(&self.rule);
+        let has_finalizer = finalizers.contains(&names::FINALIZER);
+        // A finalizer cannot be added to an object that is being deleted.
+        let wants_finalizer = intent::deletes_copies(&self.rule)
+            && !may_end
+            && (has_finalizer || !self.rule.terminating);
+        if has_finalizer != wants_finalizer {
+            finalizers.retain(|finalizer| *finalizer != names::FINALIZER);
+            finalizers.extend(wants_finalizer.then_some(names::FINALIZER));
+            return Some(json!({"metadata": {"finalizers": finalizers}}));
+        }
+        // A peer that runs the predecessor would drop our fields, and pull everything.
+        let uses_new_fields = || {
+            let spec = self
+                .rule
+                .value()
+                .ok()
+                .and_then(|rule| serde::Deserialize::deserialize(&rule["spec"]).ok());
+            spec.as_ref().is_some_and(ResourceSyncRuleSpec::uses_new_fields)
+        };
+        let must_not_spread =
+            self.context.peer_group && !is_frozen(&self.rule) && !arrived_by_sync(&self.rule);
+        (must_not_spread && uses_new_fields())
+            .then(|| json!({"metadata": {"annotations": {names::SYNC_DISABLED: "true"}}}))
+    }
+
+    async fn patch(&mut self, mut patch: Value, status: bool) -> Result<(), ApiError> {
+        let (hub, key) = (self.context.hub.clone(), self.rule.key.clone());
+        patch["metadata"]["resourceVersion"] = self.rule.resource_version.as_str().into();
+        let resource = hub.resource(&rule_kind()).await?;
+        let (rule, result) = match hub
+            .merge_patch(
+                &resource,
+                &key,
+                &patch,
+                WriteOptions { status, ..WriteOptions::default() },
+            )
+            .await
+        {
+            Ok(rule) => (Some(rule), Ok(())),
+            Err(error) if error.kind == ErrorKind::Conflict => {
+                (hub.get(&resource, &key).await?, Err(error))
+            }
+            Err(error) if error.kind == ErrorKind::NotFound => {
+                (None, Err(ApiError { kind: ErrorKind::Conflict, ..error }))
+            }
+            Err(error) => (None, Err(error)),
+        };
+        // A rule that was made again or moved to another shard is another task's.
+        let is_ours = |rule: &Object| {
+            (&rule.uid, rule.labels.get(names::SHARD))
+                == (&self.rule.uid, self.rule.labels.get(names::SHARD))
+        };
+        if let Some(rule) = rule.filter(is_ours) {
+            self.adopt(Arc::new(rule));
+        }
+        result
+    }
+}
+
+impl Drop for RuleTask {
+    fn drop(&mut self) {
+        metrics::forget_rule(&self.rule.key.name);
+    }
+}
+
+enum Due {
+    Never,
+    At(Instant),
+    /// Only the footprint, which copies wait for.
+    MemoryOnly,
+    Now,
+}
+
+fn generation(rule: &Object) -> i64 {
+    rule.value().ok().and_then(|value| value["metadata"]["generation"].as_i64()).unwrap_or_default()
+}
+
+fn finalizers(rule: &Object) -> Vec<&str> {
+    let listed = rule.value().ok().and_then(|value| value["metadata"]["finalizers"].as_array());
+    listed.into_iter().flatten().filter_map(Value::as_str).collect()
+}

@@ -1,0 +1,100 @@
+//! The rule reconciler: one task for each rule of this shard.
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tokio::time::Instant;
+
+use super::rule_task::{self, Context};
+use super::settings::Settings;
+use crate::cluster::{Fleet, Hub, Mirror, Query};
+use crate::object::{Kind, Object};
+use crate::plan::intent;
+use crate::sync::{Engine, Options};
+use crate::{api, names};
+
+/// The least time between two views of the fleet, which changes a thousand times as it connects.
+const FLEET_PACE: Duration = Duration::from_millis(20);
+
+pub fn rule_kind() -> Kind {
+    Kind::new(api::GROUP, api::VERSION, "ResourceSyncRule")
+}
+
+/// Runs the rules for ever. Dropping the future stops every write at once.
+pub async fn reconcile(
+    hub: &Hub,
+    mut fleet: watch::Receiver<Arc<Fleet>>,
+    settings: &Settings,
+) -> Infallible {
+    let options = Options {
+        workers: settings.workers,
+        object_rate: settings.object_rate,
+        object_burst: settings.object_burst,
+        resync_interval: settings.resync_interval,
+        writes: true,
+    };
+    let engine = Engine::new(fleet.borrow_and_update().clone(), options);
+    let _stop_writes = engine.stop.clone().drop_guard();
+    let context = Arc::new(Context {
+        engine: engine.clone(),
+        hub: hub.link.clone(),
+        status_interval: settings.status_interval,
+        peer_group: settings.peer_group,
+    });
+    tokio::select! {
+        never = follow_fleet(&engine, fleet) => never,
+        never = follow_rules(&context, settings.shard.as_deref()) => never,
+    }
+}
+
+async fn follow_fleet(engine: &Engine, mut fleet: watch::Receiver<Arc<Fleet>>) -> Infallible {
+    while fleet.changed().await.is_ok() {
+        let began = Instant::now();
+        engine.set_fleet(fleet.borrow_and_update().clone());
+        tokio::time::sleep(FLEET_PACE.max(began.elapsed() * 20)).await;
+    }
+    std::future::pending().await
+}
+
+async fn follow_rules(context: &Arc<Context>, shard: Option<&str>) -> Infallible {
+    let mut rules = Mirror::start(&context.hub, Query::all(rule_kind()));
+    // By uid. A task ends when its sender is dropped.
+    let mut senders: HashMap<String, watch::Sender<Arc<Object>>> = HashMap::new();
+    let (mut tasks, mut complaint) = (JoinSet::new(), None);
+    loop {
+        rules.changed().await;
+        let state = rules.borrow();
+        if state.error != complaint {
+            complaint.clone_from(&state.error);
+            if let Some(error) = &complaint {
+                tracing::warn!("cannot watch the rules: {error}; {}", error.remedy());
+            }
+        }
+        let living =
+            state.objects.values().filter(|rule| !rule.terminating || intent::deletes_copies(rule));
+        context.engine.set_rules(living.map(|rule| rule.key.name.clone()).collect());
+        let mut before = std::mem::take(&mut senders);
+        let label = |rule: &Object| {
+            rule.labels.get(names::SHARD).filter(|shard| !shard.is_empty()).cloned()
+        };
+        for rule in state.objects.values().filter(|rule| label(rule).as_deref() == shard) {
+            let sender = before
+                .remove(&rule.uid)
+                .filter(|sender| !sender.is_closed())
+                .unwrap_or_else(|| {
+                    let (sender, receiver) = watch::channel(rule.clone());
+                    tasks.spawn(rule_task::run(context.clone(), receiver));
+                    sender
+                });
+            sender.send_if_modified(|known| {
+                !Arc::ptr_eq(&std::mem::replace(known, rule.clone()), rule)
+            });
+            senders.insert(rule.uid.clone(), sender);
+        }
+        while tasks.try_join_next().is_some() {}
+    }
+}

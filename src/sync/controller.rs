@@ -1,0 +1,463 @@
+//! One rule in one source cluster: it matches what the feeds show, and publishes claims.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use super::claim::{Passage, Signals};
+use super::health::Health;
+use super::judge::{Fate, Grounds, Stray};
+use super::placement::{Cause, Placement, Reach, Target};
+use super::tally::{State, Ticket, serial};
+use super::world::{Party, World};
+use crate::cluster::{ApiError, ErrorKind, Event, Link, Observer, Query, Resource, Subscription};
+use crate::object::{GroupKind, Key, Object, Slot};
+use crate::plan::guard::Suspicion;
+use crate::plan::rule::{Rule, Scope};
+use crate::plan::source::{self, Source};
+use crate::plan::trouble::Trouble;
+
+const DISCOVERY_RETRY: Duration = Duration::from_secs(3);
+
+pub struct Controller {
+    id: u64,
+    rule: Arc<Rule>,
+    signals: Arc<Signals>,
+    pub link: Arc<Link>,
+    inner: Mutex<Inner>,
+}
+
+/// What a controller needs to know of the rest of its run.
+#[derive(Clone)]
+pub struct Surroundings {
+    pub world: Arc<World>,
+    /// The tokens of all the rule's source clusters.
+    pub sources: Arc<HashSet<Arc<str>>>,
+    /// By ledger.
+    pub targets: Arc<HashMap<u64, Arc<Target>>>,
+}
+
+struct Inner {
+    from: Arc<Party>,
+    surroundings: Surroundings,
+    /// One a namespace; none once the controller has stopped.
+    feeds: Vec<Feed>,
+    resource: Option<Arc<Resource>>,
+    held: HashMap<Key, Held>,
+    /// By ledger.
+    placements: HashMap<u64, Placement>,
+    clock: u64,
+    kind: KindCheck,
+}
+
+struct Feed {
+    namespace: Option<String>,
+    subscription: Subscription,
+    health: Health,
+    was_listed: bool,
+    list_started_at: u64,
+}
+
+/// An object that the rule matched, or one whose copies must be left as they are.
+struct Held {
+    source: Option<Arc<Source>>,
+    ticket: Option<Box<Ticket>>,
+    heard_at: u64,
+}
+
+/// Deleting a CRD looks like deleting each of its objects. Only discovery, read afterwards, tells.
+#[derive(Default)]
+struct KindCheck {
+    listed: Option<Instant>,
+    /// When a read that found the kind whole began.
+    confirmed: Option<Instant>,
+    lost: Option<Instant>,
+    running: bool,
+    error: Option<ApiError>,
+}
+
+struct Forward(Weak<Controller>, usize);
+
+impl Observer for Forward {
+    fn observe(&self, event: Event<'_>) {
+        if let Some(controller) = self.0.upgrade() {
+            controller.observe(self.1, event);
+        }
+    }
+}
+
+impl Controller {
+    pub fn start(
+        rule: &Arc<Rule>,
+        signals: &Arc<Signals>,
+        from: &Arc<Party>,
+        surroundings: &Surroundings,
+    ) -> Arc<Self> {
+        let inner = Inner {
+            from: from.clone(),
+            surroundings: surroundings.clone(),
+            feeds: Vec::new(),
+            resource: None,
+            held: HashMap::new(),
+            placements: HashMap::new(),
+            clock: 0,
+            kind: KindCheck::default(),
+        };
+        let (rule, signals, link) = (rule.clone(), signals.clone(), from.link().clone());
+        let controller =
+            Arc::new(Self { id: serial(), rule, signals, link, inner: Mutex::new(inner) });
+        let namespaces = match controller.rule.source_scope() {
+            Scope::All => vec![None],
+            Scope::Namespaces(namespaces) => namespaces.into_iter().map(Some).collect(),
+        };
+        let mut inner = controller.inner.lock();
+        for (index, namespace) in namespaces.into_iter().enumerate() {
+            let query =
+                Query { namespace: namespace.clone(), ..Query::all(controller.rule.kind.clone()) };
+            let subscription = controller
+                .link
+                .subscribe(query, Arc::new(Forward(Arc::downgrade(&controller), index)));
+            inner.feeds.push(Feed {
+                namespace,
+                subscription,
+                health: Health::Listing,
+                was_listed: false,
+                list_started_at: 0,
+            });
+        }
+        controller.retarget(&mut inner, from, surroundings);
+        drop(inner);
+        controller
+    }
+
+    /// Withdraws every claim. The subscriptions are handed back, so that their watches can stay
+    /// open until a successor has joined them.
+    pub fn stop(&self) -> Vec<Subscription> {
+        let mut inner = self.inner.lock();
+        inner.placements.clear();
+        inner.held.clear();
+        inner.feeds.drain(..).map(|feed| feed.subscription).collect()
+    }
+
+    pub fn follow(&self, from: &Arc<Party>, surroundings: &Surroundings) {
+        self.retarget(&mut self.inner.lock(), from, surroundings);
+    }
+
+    fn retarget(&self, inner: &mut Inner, from: &Arc<Party>, surroundings: &Surroundings) {
+        if !inner.from.serves_like(from, self.rule.reads_clusters()) {
+            inner.from = from.clone();
+        }
+        inner.surroundings = surroundings.clone();
+        inner.placements.retain(|ledger, _| surroundings.targets.contains_key(ledger));
+        let mut changed = HashSet::new();
+        for (ledger, target) in surroundings.targets.iter().filter(|_| from.is_identified()) {
+            let passage = || {
+                let (signals, rule, from) =
+                    (self.signals.clone(), self.rule.clone(), inner.from.clone());
+                let fans_out = matches!(target.reach, Reach::Namespaces { .. });
+                Arc::new(Passage {
+                    controller: self.id,
+                    signals,
+                    rule,
+                    from,
+                    to: target.party.clone(),
+                    fans_out,
+                })
+            };
+            let placement = inner.placements.entry(*ledger).or_insert_with(|| {
+                changed.insert(*ledger);
+                Placement::new(target.clone(), passage())
+            });
+            let same_parties = Arc::ptr_eq(&placement.passage.from, &inner.from)
+                && Arc::ptr_eq(&placement.passage.to, &target.party);
+            if !same_parties || !Arc::ptr_eq(&placement.target, target) {
+                if !same_parties || !placement.passage.fans_out {
+                    placement.passage = passage();
+                }
+                placement.target = target.clone();
+                changed.insert(*ledger);
+            }
+        }
+        // The fleet also decides which sources are credentials, and which are another's to copy.
+        let may_be_credential = from.member.is_hub && self.rule.kind.group_kind.is_secret();
+        let sources = inner
+            .held
+            .values()
+            .filter_map(|held| Some((held.source.as_ref()?, held.ticket.is_some())));
+        let due = sources.filter_map(|(source, was_withheld)| {
+            let everywhere = source.lineage.is_some()
+                || may_be_credential && was_withheld != inner.withholds(source);
+            (everywhere || !changed.is_empty()).then(|| (source.clone(), everywhere))
+        });
+        for (source, everywhere) in due.collect::<Vec<_>>() {
+            self.place(inner, &source, Cause::Other, |ledger| {
+                everywhere || changed.contains(&ledger)
+            });
+        }
+    }
+
+    fn place(
+        &self,
+        inner: &mut Inner,
+        source: &Arc<Source>,
+        cause: Cause,
+        wanted: impl Fn(u64) -> bool,
+    ) {
+        let (withheld, left) = (inner.withholds(source), inner.leaves_to_another(source));
+        for (_, placement) in inner.placements.iter_mut().filter(|(ledger, _)| wanted(**ledger)) {
+            if withheld || left {
+                placement.remove(&source.slot.key, cause);
+            } else {
+                placement.place(source, &inner.surroundings.world, cause);
+            }
+        }
+        if let Some(held) = inner.held.get_mut(&source.slot.key) {
+            held.ticket = withheld.then(|| {
+                let cause = "this Secret holds a cluster's credentials, and such a Secret never leaves the hub";
+                let trouble = Trouble::new("Credential", cause, "narrow the match so that it leaves this Secret out");
+                self.ticket(State::Withheld(Arc::new(trouble)), &inner.from, &source.slot)
+            });
+        }
+    }
+
+    fn ticket(&self, state: State, from: &Party, slot: &Slot) -> Box<Ticket> {
+        Box::new(Ticket::new(&self.signals.tally, state, &from.name, slot))
+    }
+
+    fn observe(&self, feed: usize, event: Event<'_>) {
+        // Matching comes before the lock, which workers and the sweep also need.
+        let (object, reading, cause) = match event {
+            Event::Listed(object) => (object, self.read(object), Cause::Other),
+            Event::Changed(object) => (object, self.read(object), Cause::Watch),
+            Event::Deleted(object) => (object, Reading::Unmatched, Cause::Watch),
+            _ => return self.follow_feed(feed, event),
+        };
+        let inner = &mut *self.inner.lock();
+        if inner.feeds.is_empty() {
+            return;
+        }
+        inner.clock += 1;
+        let (source, ticket) = match reading {
+            Reading::Unmatched => return inner.forget(&object.key, cause),
+            Reading::Matched(source) => (Some(source), None),
+            Reading::Frozen => (None, None),
+            Reading::Failed(trouble) => (
+                None,
+                Some(self.ticket(State::Failed(Arc::new(trouble)), &inner.from, &object.slot())),
+            ),
+        };
+        if let Some(held) =
+            inner.held.get_mut(&object.key).filter(|held| source.is_some() && held.source == source)
+        {
+            held.heard_at = inner.clock;
+            return;
+        }
+        if source.is_none() {
+            inner.forget(&object.key, cause);
+        }
+        inner.held.insert(
+            object.key.clone(),
+            Held { source: source.clone(), ticket, heard_at: inner.clock },
+        );
+        if let Some(source) = source {
+            self.place(inner, &source, cause, |_| true);
+        }
+    }
+
+    fn read(&self, object: &Object) -> Reading {
+        if object.terminating {
+            return Reading::Unmatched;
+        }
+        match self
+            .rule
+            .select(object)
+            .map(|entries| entries.map(|entries| Source::new(object, entries)))
+        {
+            Ok(Some(Ok(source))) => Reading::Matched(Arc::new(source)),
+            Ok(None) if source::is_frozen(object) => Reading::Frozen,
+            Ok(None) => Reading::Unmatched,
+            Ok(Some(Err(error))) => Reading::Failed(Trouble::new(
+                "Invalid",
+                error.to_string(),
+                "change the source, or match it no longer",
+            )),
+            Err(error) => Reading::Failed(Trouble::of_field("MatchFailed", &error)),
+        }
+    }
+
+    fn follow_feed(&self, index: usize, event: Event<'_>) {
+        let inner = &mut *self.inner.lock();
+        let Some(feed) = inner.feeds.get_mut(index) else { return };
+        if let Event::ListStarted(resource) = event {
+            (inner.resource, feed.list_started_at) = (Some(resource.clone()), inner.clock);
+        }
+        if !feed.health.follow(event, &mut feed.was_listed) {
+            return;
+        }
+        if feed.health.lacks_kind() {
+            inner.kind.lost = Some(Instant::now());
+        }
+        if matches!(event, Event::ListDone) {
+            let unlisted = inner
+                .held
+                .iter()
+                .filter(|(key, held)| held.heard_at <= feed.list_started_at && feed.covers(key));
+            for key in unlisted.map(|(key, _)| key.clone()).collect::<Vec<_>>() {
+                inner.forget(&key, Cause::Other);
+            }
+            inner.kind.listed = Some(Instant::now());
+        }
+        self.signals.wake.notify_one();
+    }
+
+    pub fn health(&self) -> Health {
+        let inner = self.inner.lock();
+        match (Health::worst(inner.feeds.iter().map(|feed| &feed.health)), &inner.kind.error) {
+            (Health::Live, _) if !inner.from.is_identified() => Health::Listing,
+            (Health::Live, Some(error)) => Health::Broken(Box::new(error.clone())),
+            (health, _) => health,
+        }
+    }
+
+    pub fn relist(&self) {
+        self.inner.lock().feeds.iter().for_each(|feed| feed.subscription.relist());
+    }
+
+    /// Whether this controller is about to find out if it wants slots of this kind in a target.
+    pub fn is_settling(&self, ledger: u64, kind: &GroupKind) -> bool {
+        let inner = self.inner.lock();
+        let Some(target) = inner.surroundings.targets.get(&ledger) else { return false };
+        self.rule.target_kinds().iter().any(|candidate| candidate.group_kind == *kind)
+            && (target.reach == Reach::Settling
+                || inner.feeds.iter().any(|feed| feed.health.is_listing()))
+    }
+
+    pub fn fate(self: &Arc<Self>, stray: &Stray<'_>) -> Fate {
+        let inner = &mut *self.inner.lock();
+        let key = &stray.copy.source.key;
+        let is_listed =
+            !inner.feeds.is_empty() && inner.feeds.iter().all(|feed| feed.health.is_live());
+        let held = inner.held.get(key);
+        let untouchable = |held: &Held| {
+            held.source.as_ref().is_none_or(|s| s.frozen || inner.leaves_to_another(s))
+        };
+        if !is_listed
+            || !inner.from.is_identified()
+            || held.is_some_and(untouchable)
+            || inner
+                .placements
+                .get(&stray.ledger)
+                .is_some_and(|placement| placement.may_want(key, stray.slot))
+        {
+            return Fate::Keep;
+        }
+        let same_kind = stray.copy.source.kind == self.rule.kind.group_kind;
+        let source_absent =
+            held.is_none() && same_kind && inner.feeds.iter().any(|feed| feed.covers(key));
+        // Only a group with a dot in its name can be a CRD's.
+        if self.rule.kind.group_kind.group().contains('.')
+            && inner.kind.confirmed < inner.kind.listed.max(stray.released)
+        {
+            if !std::mem::replace(&mut inner.kind.running, true) {
+                tokio::spawn(
+                    self.signals.stop.clone().run_until_cancelled_owned(self.clone().check_kind()),
+                );
+            }
+            return Fate::Unconfirmed;
+        }
+        let seen = stray.released > inner.kind.lost;
+        let suspicion = (!seen && inner.kind.lost.is_some()).then_some(Suspicion::KindCameBack);
+        Fate::Unwanted(Grounds { seen, suspicion, source_absent })
+    }
+
+    async fn check_kind(self: Arc<Self>) {
+        loop {
+            let began = Instant::now();
+            let error = match self.link.resource_afresh(&self.rule.kind).await {
+                Ok(resource) if resource.can_create => None,
+                Ok(_) => Some(ApiError::new(
+                    ErrorKind::KindMissing,
+                    format!("the CRD of {} is being deleted", self.rule.kind),
+                )),
+                Err(error) => Some(error),
+            };
+            let is_over = {
+                let inner = &mut *self.inner.lock();
+                match &error {
+                    None => inner.kind.confirmed = Some(began),
+                    Some(error) if error.kind == ErrorKind::KindMissing => {
+                        inner.kind.lost = Some(Instant::now())
+                    }
+                    Some(_) => {}
+                }
+                (inner.kind.running, inner.kind.error) = (error.is_some(), error);
+                !inner.kind.running || inner.feeds.is_empty()
+            };
+            self.signals.wake.notify_one();
+            if is_over {
+                return;
+            }
+            tokio::time::sleep(DISCOVERY_RETRY).await;
+        }
+    }
+
+    /// Whether the cluster lost the kind's CRD since [`Self::set_kind_lost`] last said no.
+    pub fn kind_lost(&self) -> bool {
+        self.inner.lock().kind.lost.is_some()
+    }
+
+    pub fn set_kind_lost(&self, lost: bool) {
+        self.inner.lock().kind.lost = lost.then(Instant::now);
+    }
+
+    /// Reads a source that the feed shows as gone, since a watch can be silent and a list can lie.
+    pub async fn confirm_absent(&self, key: &Key) -> Result<bool, ApiError> {
+        let resource = self.inner.lock().resource.clone();
+        let Some(resource) = resource else { return Ok(false) };
+        let object = self.link.get(&resource, key).await?;
+        Ok(object.is_none_or(|object| matches!(self.read(&object), Reading::Unmatched)))
+    }
+}
+
+enum Reading {
+    Unmatched,
+    Matched(Arc<Source>),
+    /// Unmatched, but any copy that it has is frozen.
+    Frozen,
+    Failed(Trouble),
+}
+
+impl Feed {
+    fn covers(&self, key: &Key) -> bool {
+        self.namespace
+            .as_ref()
+            .is_none_or(|namespace| key.namespace.is_empty() || *namespace == *key.namespace)
+    }
+}
+
+impl Inner {
+    fn forget(&mut self, key: &Key, cause: Cause) {
+        if self.held.remove(key).is_some() {
+            self.placements.values_mut().for_each(|placement| placement.remove(key, cause));
+        }
+    }
+
+    fn withholds(&self, source: &Source) -> bool {
+        self.from.member.is_hub
+            && source.is_credential(self.surroundings.world.credential_secrets())
+    }
+
+    /// Whether the source is a copy from another source cluster of the same rule.
+    fn leaves_to_another(&self, source: &Source) -> bool {
+        let origin = source
+            .lineage
+            .as_ref()
+            .and_then(|lineage| self.surroundings.world.find(&lineage.cluster));
+        origin.is_some_and(|origin| {
+            origin.token != self.from.token && self.surroundings.sources.contains(&origin.token)
+        })
+    }
+}

@@ -1,0 +1,79 @@
+//! What a run says of itself after a step.
+
+use super::health::{Health, trouble_of};
+use super::world::Party;
+use crate::api::{Counts, Problem};
+use crate::plan::guard::Suspicion;
+
+pub const MAX_PROBLEMS: usize = 20;
+
+/// How a run's clusters are doing.
+#[derive(Default)]
+pub struct Census {
+    pub sources: i64,
+    pub targets: i64,
+    /// Some first list is under way.
+    pub listing: bool,
+    /// Clusters that the rule needs and cannot read.
+    pub unread: Vec<Problem>,
+    /// Faults that do not keep the rule from being Ready, such as in a cluster that it has left.
+    pub remarks: Vec<Problem>,
+    /// How many clusters have answered or failed, and how many there are.
+    pub progress: (u64, u64),
+}
+
+impl Census {
+    pub(super) fn note(&mut self, party: &Party, health: &Health, needed: bool) {
+        self.progress.0 += u64::from(!health.is_listing());
+        self.progress.1 += 1;
+        match health {
+            Health::Listing => self.listing = true,
+            Health::Live => {}
+            Health::Broken(error) if needed => {
+                self.unread.push(trouble_of(error).at(&party.name, ""))
+            }
+            Health::Broken(error) => self.remarks.push(trouble_of(error).at(&party.name, "")),
+        }
+    }
+
+    pub fn is_complete(&self) -> bool {
+        !self.listing && self.unread.is_empty()
+    }
+}
+
+pub struct Report {
+    pub census: Census,
+    pub counts: Counts,
+    /// Workers have yet to look at some copies, so the counts are about to change.
+    pub busy: bool,
+    /// This run has changed a copy.
+    pub wrote: bool,
+    /// At most [`MAX_PROBLEMS`].
+    pub problems: Vec<Problem>,
+    pub hold: Option<Hold>,
+}
+
+impl Report {
+    /// Whether every cluster was read, and none has a copy that is still to be deleted.
+    pub fn has_no_copies(&self) -> bool {
+        self.census.is_complete() && self.counts.pending + self.counts.failed == 0
+    }
+}
+
+#[derive(Clone)]
+pub struct Hold {
+    pub digest: String,
+    /// Why it is held even if the set is small.
+    pub suspicion: Option<Suspicion>,
+    pub limit: usize,
+}
+
+/// Takes from each group in turn, so that thousands of one problem do not hide another.
+pub(super) fn sample(groups: &[&[Problem]]) -> Vec<Problem> {
+    let turns =
+        (0..MAX_PROBLEMS).flat_map(|turn| groups.iter().filter_map(move |group| group.get(turn)));
+    let mut problems: Vec<Problem> = turns.take(MAX_PROBLEMS).cloned().collect();
+    problems.sort_by(|a, b| (!a.object.is_empty(), a).cmp(&(!b.object.is_empty(), b)));
+    problems.dedup();
+    problems
+}

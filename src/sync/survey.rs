@@ -1,0 +1,256 @@
+//! List once, then plan: the daemon's own engine, with every write a dry run.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::{StreamExt, future, stream};
+use serde_json::Value;
+use tokio::sync::watch;
+
+use super::engine::{Engine, Options};
+use super::health::trouble_of;
+use super::ledger::Ledger;
+use super::report::Report;
+use super::run::{Memory, Run};
+use super::sweep::Doomed;
+use super::tally::State;
+use super::worker;
+use super::world::Party;
+use crate::api::Problem;
+use crate::cluster::Fleet;
+use crate::names;
+use crate::object::{Object, Slot};
+use crate::plan::intent::{Intent, stored_status};
+use crate::plan::mask::Mask;
+use crate::plan::trouble::Trouble;
+
+const POLL: Duration = Duration::from_millis(20);
+/// Dry runs in flight per target, and targets at once.
+const CONCURRENCY: usize = 8;
+
+pub struct Survey {
+    engine: Arc<Engine>,
+    subjects: Vec<Subject>,
+}
+
+struct Subject {
+    rule: Arc<Object>,
+    intent: Intent,
+    run: Option<Run>,
+}
+
+/// What the daemon would do for one rule.
+pub struct RulePlan {
+    pub intent: Intent,
+    /// None for a rule that does not run. Clusters that could not be read are in its census.
+    pub report: Option<Report>,
+    /// By target and slot.
+    pub findings: Vec<Finding>,
+    /// Sources of which it cannot be told where their copies belong, or that are withheld.
+    pub unplaced: Vec<Problem>,
+}
+
+/// One copy.
+pub struct Finding {
+    pub target: Arc<str>,
+    pub slot: Slot,
+    /// Its name, or its ID if it is not registered.
+    pub source_cluster: Arc<str>,
+    pub source: Slot,
+    pub step: Step,
+}
+
+/// Objects are as the server would store them, with the values of Secrets masked.
+pub enum Step {
+    Create {
+        after: Value,
+    },
+    Update {
+        before: Value,
+        after: Value,
+    },
+    Recreate {
+        before: Value,
+        after: Value,
+    },
+    Delete,
+    /// It would be deleted, but waits for approval.
+    Held,
+    InSync,
+    Frozen,
+    Conflict(Arc<Trouble>),
+    /// It needs something that is missing, or its target cannot be read.
+    Waiting(Arc<Trouble>),
+    Failed(Arc<Trouble>),
+}
+
+impl Survey {
+    /// Lists what the `wanted` rules need, and what the others among `rules` need if they could
+    /// compete for a slot. `progress` is told how many clusters have answered, and of how many.
+    pub async fn take(
+        mut fleet: watch::Receiver<Arc<Fleet>>,
+        rules: &[Arc<Object>],
+        wanted: impl Fn(&str) -> bool,
+        progress: impl Fn(u64, u64),
+    ) -> Self {
+        let options = Options {
+            workers: CONCURRENCY,
+            object_rate: 0.0,
+            object_burst: 1,
+            resync_interval: Duration::ZERO,
+            writes: false,
+        };
+        let engine = Engine::new(fleet.borrow_and_update().clone(), options);
+        let subject = |rule: &Arc<Object>| Subject {
+            rule: rule.clone(),
+            intent: Intent::of(rule),
+            run: None,
+        };
+        let mut subjects: Vec<Subject> = rules.iter().map(subject).collect();
+        let living = subjects.iter().filter(|subject| !matches!(subject.intent, Intent::Gone));
+        engine.set_rules(living.map(|subject| subject.rule.key.name.clone()).collect());
+        let kinds: HashSet<_> = subjects
+            .iter()
+            .filter(|it| wanted(&it.rule.key.name))
+            .flat_map(Subject::kinds)
+            .collect();
+        for subject in &mut subjects {
+            if wanted(&subject.rule.key.name)
+                || subject.kinds().iter().any(|kind| kinds.contains(kind))
+            {
+                subject.start(&engine);
+            }
+        }
+        loop {
+            if fleet.has_changed().unwrap_or(false) {
+                engine.set_fleet(fleet.borrow_and_update().clone());
+            }
+            let (mut answered, mut total, mut settled) = (0, 0, true);
+            for run in subjects.iter_mut().filter_map(|subject| subject.run.as_mut()) {
+                let (census, unsettled) = run.peek();
+                (answered, total) = (answered + census.progress.0, total + census.progress.1);
+                settled &= !census.listing && !unsettled;
+            }
+            progress(answered, total);
+            if settled {
+                return Self { engine, subjects };
+            }
+            tokio::time::sleep(POLL).await;
+        }
+    }
+
+    /// The deletions of a rule, with no dry run. Gives nothing for a rule that was not surveyed.
+    pub fn deletions(&mut self, rule: &str) -> Option<RulePlan> {
+        let subject = self.subjects.iter_mut().find(|subject| *subject.rule.key.name == *rule)?;
+        let approval = subject.rule.annotations.get(names::APPROVE_DELETIONS).map(String::as_str);
+        let (report, sweep) = subject.run.as_mut().map(|run| run.review(approval)).unzip();
+        let world = self.engine.world();
+        let finding = |Doomed { target, slot, copy, held, .. }| {
+            let id = &*copy.owner.cluster;
+            let source_cluster =
+                world.find(id).map_or_else(|| id.into(), |party| party.name.clone());
+            let step = if held { Step::Held } else { Step::Delete };
+            Finding { target: target.name.clone(), slot, source_cluster, source: copy.source, step }
+        };
+        let findings = sweep.into_iter().flat_map(|sweep| sweep.doomed).map(finding).collect();
+        let unplaced = subject.run.as_ref().map(Run::copy_problems).unwrap_or_default();
+        Some(RulePlan { intent: subject.intent.clone(), report, findings, unplaced })
+    }
+
+    /// All that a rule would do. Claims are rehearsed only where `only` accepts their slot and source.
+    pub async fn plan(
+        &mut self,
+        rule: &str,
+        only: impl Fn(&Slot, &Slot) -> bool,
+    ) -> Option<RulePlan> {
+        let mut plan = self.deletions(rule)?;
+        plan.findings.retain(|finding| only(&finding.slot, &finding.source));
+        let run =
+            self.subjects.iter().find(|subject| *subject.rule.key.name == *rule)?.run.as_ref();
+        let (engine, only) = (&*self.engine, &only);
+        let rehearse_target = |(target, ledger): (&Arc<Party>, &Arc<Ledger>)| {
+            let (target, ledger) = (target.clone(), ledger.clone());
+            async move {
+                let slots = stream::iter(ledger.claimed_by(rule, only));
+                slots
+                    .map(|slot| rehearse(engine, &target, &ledger, slot, rule))
+                    .buffer_unordered(CONCURRENCY)
+                    .concat()
+                    .await
+            }
+        };
+        let targets = stream::iter(run.into_iter().flat_map(|run| run.targets.ledgers()));
+        let rehearsed = targets.map(rehearse_target).buffer_unordered(CONCURRENCY);
+        rehearsed.for_each(|findings| future::ready(plan.findings.extend(findings))).await;
+        plan.findings.sort_by(|a, b| (&a.target, &a.slot).cmp(&(&b.target, &b.slot)));
+        Some(plan)
+    }
+}
+
+impl Subject {
+    fn kinds(&self) -> Vec<crate::object::GroupKind> {
+        let stored = stored_status(&self.rule).footprint;
+        let stored = stored
+            .iter()
+            .map(|place| crate::object::Kind::from_api_version(&place.api_version, &place.kind));
+        let current = if let Intent::Sync(rule) = &self.intent { rule.target_kinds() } else { &[] };
+        stored.chain(current.iter().cloned()).map(|kind| kind.group_kind).collect()
+    }
+
+    fn start(&mut self, engine: &Arc<Engine>) {
+        let memory = Memory::restore(&stored_status(&self.rule));
+        self.run = Run::start(engine, &self.rule.key.name, &self.intent, memory, None);
+    }
+}
+
+async fn rehearse(
+    engine: &Engine,
+    target: &Party,
+    ledger: &Ledger,
+    slot: Slot,
+    rule: &str,
+) -> Vec<Finding> {
+    let (outcome, mut rehearsed) = worker::attend(engine, ledger, &slot).await;
+    let case = ledger.case(&slot).filter(|case| rehearsed.is_some() && case.observed.is_some());
+    let before = match case.and_then(|case| case.resource) {
+        Some(resource) => ledger.link.get(&resource, &slot.key).await,
+        None => Ok(None),
+    };
+    let ours = outcome.states.into_iter().filter(|(claim, _)| *claim.passage.rule.name == *rule);
+    let findings = ours.map(|(claim, state)| {
+        let step = match (state, &before) {
+            (State::InSync, Err(error)) => Step::Waiting(Arc::new(trouble_of(error))),
+            (State::InSync, Ok(before)) => rehearsed.take().map_or(Step::InSync, |rehearsed| {
+                let before = before.as_ref().and_then(|before| before.value().ok().cloned());
+                change(&claim.source.json, before, rehearsed.after, rehearsed.recreates)
+            }),
+            (State::Frozen, _) => Step::Frozen,
+            (State::Conflicting(trouble), _) => Step::Conflict(trouble),
+            (State::Failed(trouble) | State::Withheld(trouble), _) => Step::Failed(trouble),
+            (State::Waiting(trouble), _) => Step::Waiting(trouble),
+            (State::Queued | State::Parked, _) => {
+                let remedy = "see the cluster's own problem";
+                Step::Waiting(Arc::new(Trouble::new(
+                    "TargetUnread",
+                    "the target's copies cannot be listed",
+                    remedy,
+                )))
+            }
+        };
+        let (source_cluster, source) = (claim.passage.from.name.clone(), claim.source.slot.clone());
+        Finding { target: target.name.clone(), slot: slot.clone(), source_cluster, source, step }
+    });
+    findings.collect()
+}
+
+fn change(source: &str, before: Option<Value>, mut after: Value, recreates: bool) -> Step {
+    let source = serde_json::from_str(source).unwrap_or_default();
+    let mask = Mask::of(&[&source, &after, before.as_ref().unwrap_or(&Value::Null)]);
+    let Some(mut before) = before else {
+        mask.object(&mut after);
+        return Step::Create { after };
+    };
+    mask.pair(&mut before, &mut after);
+    if recreates { Step::Recreate { before, after } } else { Step::Update { before, after } }
+}

@@ -1,0 +1,158 @@
+//! A run's copies by state, kept up to date as they change, so that a report walks none of them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use crate::api::{Counts, Problem};
+use crate::object::Slot;
+use crate::plan::trouble::Trouble;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum State {
+    /// A worker is about to look at it.
+    Queued,
+    /// The target cannot be read.
+    Parked,
+    InSync,
+    Frozen,
+    /// It needs something that is likely to come.
+    Waiting(Arc<Trouble>),
+    Conflicting(Arc<Trouble>),
+    Failed(Arc<Trouble>),
+    /// It is rightly not copied, which is worth saying.
+    Withheld(Arc<Trouble>),
+}
+
+impl State {
+    pub fn trouble(&self) -> Option<&Arc<Trouble>> {
+        match self {
+            Self::Waiting(trouble)
+            | Self::Conflicting(trouble)
+            | Self::Failed(trouble)
+            | Self::Withheld(trouble) => Some(trouble),
+            _ => None,
+        }
+    }
+}
+
+/// A cluster's name, an object, and a number that tells two claims on it apart.
+type Place = (Arc<str>, Slot, u64);
+
+pub struct Tally {
+    books: Mutex<Books>,
+    wake: Arc<Notify>,
+}
+
+#[derive(Default)]
+struct Books {
+    counts: Counts,
+    queued: i64,
+    by_reason: BTreeMap<&'static str, BTreeMap<Place, Arc<Trouble>>>,
+}
+
+impl Books {
+    fn enter(&mut self, state: &State, place: Option<&Place>, change: i64) {
+        match state {
+            State::Queued | State::Parked | State::Waiting(_) => self.counts.pending += change,
+            State::InSync => self.counts.in_sync += change,
+            State::Frozen => self.counts.frozen += change,
+            State::Conflicting(_) => self.counts.conflicting += change,
+            State::Failed(_) => self.counts.failed += change,
+            State::Withheld(_) => {}
+        }
+        if *state == State::Queued {
+            self.queued += change;
+        }
+        if let Some((trouble, place)) = state.trouble().zip(place) {
+            let troubles = self.by_reason.entry(trouble.reason).or_default();
+            if change > 0 {
+                troubles.insert(place.clone(), trouble.clone())
+            } else {
+                troubles.remove(place)
+            };
+        }
+    }
+}
+
+pub struct Totals {
+    pub counts: Counts,
+    /// Workers have yet to look at some copies.
+    pub busy: bool,
+    /// The first few of each reason.
+    pub problems: Vec<Vec<Problem>>,
+}
+
+impl Tally {
+    pub fn new(wake: Arc<Notify>) -> Self {
+        Self { books: Mutex::default(), wake }
+    }
+
+    pub fn totals(&self, most: usize) -> Totals {
+        let books = self.books.lock();
+        let sample = |troubles: &BTreeMap<Place, Arc<Trouble>>| {
+            troubles
+                .iter()
+                .take(most)
+                .map(|((cluster, slot, _), trouble)| trouble.at(cluster, &slot.to_string()))
+                .collect()
+        };
+        Totals {
+            counts: books.counts,
+            busy: books.queued > 0,
+            problems: books.by_reason.values().map(sample).collect(),
+        }
+    }
+}
+
+/// One copy's line in a tally, struck out on drop.
+pub struct Ticket {
+    tally: Arc<Tally>,
+    state: State,
+    place: Option<Box<Place>>,
+}
+
+impl Ticket {
+    pub fn new(tally: &Arc<Tally>, state: State, cluster: &Arc<str>, slot: &Slot) -> Self {
+        let place = place_of(&state, cluster, slot);
+        tally.books.lock().enter(&state, place.as_deref(), 1);
+        tally.wake.notify_one();
+        Self { tally: tally.clone(), state, place }
+    }
+
+    pub fn state(&self) -> &State {
+        &self.state
+    }
+
+    pub fn set(&mut self, state: State, cluster: &Arc<str>, slot: &Slot) {
+        if state == self.state {
+            return;
+        }
+        let place = place_of(&state, cluster, slot);
+        let mut books = self.tally.books.lock();
+        books.enter(&self.state, self.place.as_deref(), -1);
+        books.enter(&state, place.as_deref(), 1);
+        (self.state, self.place) = (state, place);
+        self.tally.wake.notify_one();
+    }
+}
+
+fn place_of(state: &State, cluster: &Arc<str>, slot: &Slot) -> Option<Box<Place>> {
+    state.trouble().map(|_| Box::new((cluster.clone(), slot.clone(), serial())))
+}
+
+/// A number that this process gives out once.
+pub fn serial() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(0);
+    NEXT.fetch_add(1, Ordering::Relaxed)
+}
+
+impl Drop for Ticket {
+    fn drop(&mut self) {
+        self.tally.books.lock().enter(&self.state, self.place.as_deref(), -1);
+        self.tally.wake.notify_one();
+    }
+}

@@ -1,0 +1,111 @@
+//! The fleet as the engine reads it: each cluster with its identity, found by name or by ID.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+use crate::cluster::{Fleet, Link, Member};
+use crate::object::Key;
+use crate::plan::footprint;
+use crate::plan::ownership::Identity;
+use crate::plan::rule::{ClusterSet, ClusterView};
+
+/// One cluster.
+pub struct Party {
+    pub member: Arc<Member>,
+    pub name: Arc<str>,
+    /// See [`footprint::token`]. Unlike the name, it cannot clash between the hub and a spoke.
+    pub token: Arc<str>,
+    /// Its ID is empty until the cluster has been reached once.
+    pub identity: Identity,
+    pub view: ClusterView,
+}
+
+impl Party {
+    fn new(member: &Arc<Member>, token: Arc<str>) -> Self {
+        let id = member.id.clone().unwrap_or_default();
+        Self {
+            name: member.name.as_str().into(),
+            token,
+            view: ClusterView {
+                name: member.name.clone(),
+                id: id.clone(),
+                object: member.object.clone(),
+            },
+            identity: Identity { id, former: member.former_ids.clone() },
+            member: member.clone(),
+        }
+    }
+
+    pub fn link(&self) -> &Arc<Link> {
+        &self.member.link
+    }
+
+    pub fn is_identified(&self) -> bool {
+        !self.identity.id.is_empty()
+    }
+
+    pub fn is_in(&self, set: &ClusterSet) -> bool {
+        set.selects(&self.name, &self.member.labels, self.member.is_hub)
+    }
+
+    /// Whether a rule makes the same copies with either, so that a mere change of a Cluster's
+    /// status renders nothing again.
+    pub fn serves_like(&self, other: &Self, reads_clusters: bool) -> bool {
+        (&self.name, &self.identity) == (&other.name, &other.identity)
+            && (!reads_clusters || Arc::ptr_eq(&self.view.object, &other.view.object))
+    }
+}
+
+pub struct World {
+    pub fleet: Arc<Fleet>,
+    pub hub: Arc<Party>,
+    /// The hub and every spoke.
+    pub by_token: BTreeMap<Arc<str>, Arc<Party>>,
+    by_id: HashMap<String, Arc<Party>>,
+}
+
+impl World {
+    pub fn new(fleet: Arc<Fleet>, previous: Option<&Self>) -> Self {
+        let party = |member: &Arc<Member>| {
+            let token: Arc<str> = footprint::token(&member.name, member.is_hub).into();
+            let known = previous.and_then(|world| world.by_token.get(&token));
+            let unchanged = known.filter(|party| Arc::ptr_eq(&party.member, member));
+            unchanged.cloned().unwrap_or_else(|| Arc::new(Party::new(member, token)))
+        };
+        let hub = party(&fleet.hub);
+        let parties: Vec<_> = fleet.spokes.values().map(party).chain([hub.clone()]).collect();
+        // A current ID comes last, and so wins over another Cluster's claim to have had it.
+        let former = parties
+            .iter()
+            .flat_map(|party| party.identity.former.iter().map(move |id| (id, party)));
+        let current = parties
+            .iter()
+            .filter(|party| party.is_identified())
+            .map(|party| (&party.identity.id, party));
+        let by_id = former.chain(current).map(|(id, party)| (id.clone(), party.clone())).collect();
+        let by_token = parties.into_iter().map(|party| (party.token.clone(), party)).collect();
+        Self { fleet, hub, by_token, by_id }
+    }
+
+    /// The cluster that has this ID, or had it.
+    pub fn find(&self, id: &str) -> Option<&Arc<Party>> {
+        self.by_id.get(id)
+    }
+
+    pub fn credential_secrets(&self) -> &BTreeSet<Key> {
+        &self.fleet.credential_secrets
+    }
+
+    /// The names in a set that no Cluster has.
+    pub fn unregistered<'a>(&'a self, set: &'a ClusterSet) -> impl Iterator<Item = &'a String> {
+        set.named()
+            .iter()
+            .filter(|name| **name != *self.hub.name && !self.fleet.spokes.contains_key(*name))
+    }
+
+    /// Whether a set may mean this cluster without selecting it. The hub outlives its Cluster, so
+    /// any name that is no longer registered may have been the hub's.
+    pub fn may_mean(&self, set: &ClusterSet, party: &Party) -> bool {
+        party.member.is_hub && self.unregistered(set).next().is_some()
+    }
+}
