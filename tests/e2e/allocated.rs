@@ -80,8 +80,9 @@ fn the_target_allocates_its_own_values_keeps_them_and_then_all_is_quiet() {
     for manifest in &manifests {
         twin(&east, manifest, is_settled);
     }
-    let source = east.objects("v1/Service").wait_present("node")["spec"].take();
-    let squatter = json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "squatter"}, "spec": source});
+    let ports = east.objects("v1/Service").wait_present("node")["spec"]["ports"].take();
+    let mut squatter = world.yaml("{apiVersion: v1, kind: Service, metadata: {name: squatter}}");
+    squatter["spec"] = json!({"type": "NodePort", "ports": ports});
     if let Err(failure) = west.objects("v1/Service").try_create(&squatter) {
         assert!(failure.message.contains("already allocated"), "{failure}");
     }
@@ -117,7 +118,7 @@ fn the_target_allocates_its_own_values_keeps_them_and_then_all_is_quiet() {
 
     let node = &copy("node")["spec"];
     assert!(node["ports"][0]["nodePort"].is_u64(), "{node}");
-    assert!(node["clusterIP"] != source["clusterIP"] || node["ports"] != source["ports"]);
+    assert_ne!(node["ports"], ports);
     assert_eq!(copy("headless")["spec"]["clusterIP"], "None");
     assert_eq!(copy("robot").get("secrets"), None);
     let selector = &copy("once")["spec"]["selector"]["matchLabels"];

@@ -44,7 +44,8 @@ fn old_copies_from_the_same_origin_are_taken_over_in_place_and_lose_stale_keys()
     copies.patch("a", &json!({"metadata": {"finalizers": null}}));
     east.config_maps().delete("a");
     copies.wait_gone("a");
-    assert_eq!(copies.list(), [from_elsewhere, sourceless]);
+    assert_eq!(copies.get("elsewhere"), Some(from_elsewhere));
+    assert_eq!(copies.get("sourceless"), Some(sourceless));
 }
 
 #[test]
