@@ -180,7 +180,8 @@ impl Input {
                 remedy,
             ));
         }
-        if manifest.kind().ends_with("List") && manifest.value["items"].is_array() {
+        // A list has no name, and kubectl opens it however its kind is spelt.
+        if manifest.value["items"].is_array() && manifest.name().is_empty() {
             return self.add_items(manifest.value["items"].take(), &manifest);
         }
         // Whatever its kind now seems to be, another object may be lost under it.

@@ -5,6 +5,7 @@ mod crds;
 mod input;
 mod output;
 mod problem;
+mod render;
 mod run;
 mod schema;
 mod validate;
@@ -55,6 +56,9 @@ enum Command {
     /// Check rules, Clusters and ClusterFeatures in files, without a cluster
     #[command(after_help = validate::AFTER_HELP)]
     Validate(validate::ValidateArgs),
+    /// Print the copies that a rule makes of objects in files, without a cluster
+    #[command(after_help = render::AFTER_HELP)]
+    Render(render::RenderArgs),
 }
 
 /// Runs the program with the arguments and the environment of this process.
@@ -76,6 +80,7 @@ fn execute(Cli { hub: _, command }: Cli) -> anyhow::Result<ExitCode> {
         Command::Run(arguments) => run::run(&arguments),
         Command::Crds => crds::print(),
         Command::Validate(arguments) => validate::run(arguments),
+        Command::Render(arguments) => render::run(&arguments),
     }
 }
 

@@ -124,6 +124,11 @@ impl Schema {
             };
             if !value.is_null() {
                 self.check_value(value, field, &child(path, name), findings);
+            } else if field["nullable"] == true
+                && let Some((cause, _)) = not_allowed(value, field)
+            {
+                // A server keeps this null, and then misses it in the list of values.
+                findings.add(&child(path, name), cause, "fill it in or remove it");
             }
             // Null is a value only where anything is.
             !value.is_null() || field["x-kubernetes-preserve-unknown-fields"] == true

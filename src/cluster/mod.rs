@@ -23,7 +23,7 @@ pub use credentials::Credentials;
 pub use discovery::Resource;
 pub use error::{ApiError, Cause, ErrorKind};
 pub use feed::{Event, Mirror, MirrorState, Observer, Query, Subscription};
-pub use hub::{ConnectError, Hub, connect_hub};
+pub use hub::{ConnectError, Hub, UNREGISTERED_NAME, connect_hub};
 pub use link::{Link, LinkOptions};
 pub use registry::{Fleet, Member, Registry, RegistryOptions, arrived_by_sync};
 pub use requests::WriteOptions;

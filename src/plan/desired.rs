@@ -137,7 +137,7 @@ fn child<'a>(parent: &'a mut Value, name: &str) -> &'a mut Value {
 
 /// The server moves `stringData` into `data` without giving us those keys, which could then be
 /// neither repaired nor removed.
-fn fold_string_data(secret: &mut Value) {
+pub fn fold_string_data(secret: &mut Value) {
     let all_text = secret["stringData"]
         .as_object()
         .is_some_and(|entries| entries.values().all(Value::is_string));

@@ -52,7 +52,7 @@ impl Reader {
         let options = granit_parser::options! { block_scalar_eof_without_line_feed: true };
         for event in Parser::new_from_str_with_options(text, options) {
             let (event, span) = event.map_err(|error| {
-                YamlError::at(lines_before + error.marker().line(), describe(&error))
+                YamlError::at(lines_before + error.marker().line(), describe(&error, text))
             })?;
             let line = lines_before + span.start.line();
             self.take(event, line).map_err(|cause| YamlError::at(line, cause))?;
@@ -191,12 +191,35 @@ fn merge(
     Ok(())
 }
 
-fn describe(error: &ScanError) -> String {
+/// Slips of copying and pasting, which the parser stumbles over only a line or two later.
+fn pasting_slip(text: &str, error_line: usize) -> Option<&'static str> {
+    text.lines().take(error_line).skip(error_line.saturating_sub(3)).find_map(|line| {
+        let line = line.trim_start_matches(' ');
+        if line.starts_with("```") {
+            Some("; remove the Markdown fence around the text")
+        } else if line.starts_with("//") || line.starts_with("/*") {
+            Some("; remove the comment above, since only # starts one")
+        } else if line.starts_with('\u{a0}')
+            || line.contains(":\u{a0}")
+            || line.starts_with("-\u{a0}")
+        {
+            Some(
+                "; replace the no-break space (U+00A0) in or just above this line with a plain one",
+            )
+        } else {
+            None
+        }
+    })
+}
+
+fn describe(error: &ScanError, text: &str) -> String {
+    let mut cause = error.info();
     let advice = match error.kind() {
         ErrorKind::RecursionLimitExceeded => return TOO_DEEP.into(),
         // The one message of the parser's that shows input.
         ErrorKind::UnexpectedCharacter { .. } => {
-            return "invalid YAML: a character that cannot stand here; put the value in double quotes".into();
+            cause = "a character that cannot stand here".into();
+            "; put the value in double quotes"
         }
         ErrorKind::MappingValueNotAllowed | ErrorKind::InvalidColonPlacement => {
             "; check the indentation, and put a value that holds \": \" in quotes"
@@ -210,5 +233,5 @@ fn describe(error: &ScanError) -> String {
         | ErrorKind::TabInIndentation => "; indent with spaces",
         _ => "",
     };
-    format!("invalid YAML: {}{advice}", error.info())
+    format!("invalid YAML: {cause}{}", pasting_slip(text, error.marker().line()).unwrap_or(advice))
 }

@@ -121,6 +121,13 @@ fn errors_name_line_and_cause_but_quote_nothing() {
 }
 
 #[test]
+fn what_came_along_when_pasting_is_named() {
+    assert!(refusal("```yaml\na: 1\n```").contains("Markdown fence"));
+    assert!(refusal("// note\n{\n  \"a\": 1\n}").contains("only # starts one"));
+    assert!(refusal("a:\u{a0}1\nb: 2").contains("no-break space"));
+}
+
+#[test]
 fn limits_are_refused_by_name() {
     let nested = |depth| "[".repeat(depth) + &"]".repeat(depth);
     assert!(parse_value(&nested(MAX_DEPTH)).is_ok());

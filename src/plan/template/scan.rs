@@ -109,6 +109,9 @@ impl<'a> Scanner<'a> {
                 }
             },
             [b'`', ..] => Token::Literal(Literal::Text(self.raw()?)),
+            [0xc2, 0xa0, ..] => {
+                return Err(Fault::syntax("an action holds a no-break space (U+00A0)"));
+            }
             [b'$', ..] => Token::Variable(self.name(1)?),
             [b'.', ..] => {
                 self.take(1);

@@ -196,6 +196,7 @@ fn a_change_in_place_ends_with_its_rendering() {
 fn mistakes_are_found_when_parsing() {
     for (text, cause) in [
         ("{{ if 1 }}", "an {{ end }} is missing"),
+        ("{{\u{a0}1 }}", "an action holds a no-break space (U+00A0)"),
         ("{{ end }}", "this {{ end }} closes nothing"),
         ("{{ .Object.Name", "an action is not closed with }}"),
         (

@@ -1,0 +1,195 @@
+//! Puts each object through each rule, with the daemon's own planner.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use serde_json::Value;
+
+use super::scene::{Cluster, Scene};
+use crate::cli::check::CheckedRule;
+use crate::cli::output;
+use crate::cli::problem::Problem;
+use crate::names;
+use crate::object::{Object, Slot};
+use crate::plan::desired::{Desired, Terms};
+use crate::plan::mask::Mask;
+use crate::plan::rule::{FieldError, Route};
+use crate::plan::source::{Move, Source};
+
+/// One result of `-o json`.
+#[derive(Serialize)]
+pub struct Outcome {
+    pub rule: String,
+    /// Such as `Secret platform/login`.
+    pub source: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub from: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub to: Option<String>,
+    #[serde(flatten)]
+    pub verdict: Verdict,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "result")]
+pub enum Verdict {
+    Copied { object: Value },
+    Skipped { reasons: Vec<String> },
+    Failed { error: Box<Problem> },
+}
+
+fn skipped(reason: impl Into<String>) -> Verdict {
+    Verdict::Skipped { reasons: vec![reason.into()] }
+}
+
+pub fn of(rules: &[CheckedRule], objects: &[Object], scene: &Scene) -> Vec<Outcome> {
+    let (mut outcomes, mut owners) = (Vec::new(), Owners::new());
+    for checked in rules {
+        let rule = &checked.rule;
+        if rule.suspend {
+            output::note(format_args!(
+                "rule {}: it is suspended, so it writes none of this yet",
+                rule.name
+            ));
+        }
+        if rule.needs_features() {
+            output::note(format_args!(
+                "rule {}: the source cluster is taken to satisfy clusterFeatureMatch",
+                rule.name
+            ));
+        }
+        let origin = scene.origin(checked);
+        for object in objects {
+            // With many rules, it is only noise that one of them reads another kind.
+            let is_read =
+                |checked: &CheckedRule| checked.rule.kind.group_kind == object.kind.group_kind;
+            if !is_read(checked) && rules.iter().any(is_read) {
+                continue;
+            }
+            let verdicts = match &origin {
+                Ok(origin) => Trial { checked, object, origin, scene }
+                    .run(&mut owners)
+                    .unwrap_or_else(|only| vec![(None, only)]),
+                Err(reason) => vec![(None, skipped(reason))],
+            };
+            let from = origin.as_ref().ok().map(|origin| &origin.view.name);
+            outcomes.extend(verdicts.into_iter().map(|(to, verdict)| Outcome {
+                rule: rule.name.to_string(),
+                source: object.slot().to_string(),
+                from: from.cloned(),
+                to,
+                verdict,
+            }));
+        }
+    }
+    outcomes
+}
+
+/// Who has a slot in a target: the rule and its source.
+type Owners = BTreeMap<(String, Slot), String>;
+
+/// One object under one rule.
+struct Trial<'a> {
+    checked: &'a CheckedRule<'a>,
+    object: &'a Object,
+    origin: &'a Cluster,
+    scene: &'a Scene<'a>,
+}
+
+impl Trial<'_> {
+    /// A verdict for each copy with the name of its target, or one that holds for them all.
+    fn run(&self, owners: &mut Owners) -> Result<Vec<(Option<String>, Verdict)>, Verdict> {
+        let source = self.source()?;
+        let namespaces = self.scene.namespaces(&self.checked.rule.namespaces).map_err(skipped)?;
+        let mut verdicts = Vec::new();
+        for target in self.scene.targets(self.checked).map_err(skipped)? {
+            for namespace in &namespaces {
+                verdicts.push((
+                    Some(target.view.name.clone()),
+                    self.copy(&source, &target, *namespace, owners),
+                ));
+            }
+        }
+        Ok(verdicts)
+    }
+
+    fn source(&self) -> Result<Source, Verdict> {
+        let (rule, object) = (&self.checked.rule, self.object);
+        if object.kind != rule.kind {
+            return Err(skipped(format!(
+                "spec.groupVersionKind: the rule reads {}, not {}",
+                rule.kind, object.kind
+            )));
+        }
+        let Some(entries) = rule.select(object).map_err(|error| self.failed(error))? else {
+            let unmet = rule.explain(object).into_iter().filter(|clause| !clause.matched);
+            return Err(Verdict::Skipped {
+                reasons: unmet
+                    .map(|clause| format!("{}: {}", clause.path, clause.detail))
+                    .collect(),
+            });
+        };
+        let source = Source::new(object, entries).map_err(|error| {
+            self.failed(FieldError {
+                path: "spec.rules".into(),
+                cause: error.to_string(),
+                remedy: String::new(),
+            })
+        })?;
+        if self.origin.is_hub && source.is_credential(&self.scene.credentials) {
+            return Err(skipped("it holds a cluster's credentials, which never leave the hub"));
+        }
+        if source.frozen {
+            return Err(skipped(format!("it has the annotation {}", names::SYNC_DISABLED)));
+        }
+        Ok(source)
+    }
+
+    fn copy(
+        &self,
+        source: &Source,
+        target: &Cluster,
+        namespace: Option<&str>,
+        owners: &mut Owners,
+    ) -> Verdict {
+        let (rule, hub, origin) = (&self.checked.rule, &self.scene.hub, self.origin);
+        let route = Route { origin: &origin.view, target: &target.view, namespace };
+        let terms = Terms {
+            hub_id: &hub.view.id,
+            source_id: &origin.view.id,
+            to_hub: target.is_hub,
+            ..Terms::default()
+        };
+        let Desired { kind, key, mut body, .. } = match Desired::new(rule, source, &route, terms) {
+            Ok(desired) => desired,
+            Err(error) => return self.failed(error),
+        };
+        let slot = Slot { kind: kind.group_kind, key };
+        let way = Move {
+            rule: &rule.name,
+            hub: &hub.identity,
+            from: &origin.identity,
+            to: &target.identity,
+        };
+        if let Some(bar) = source.bar(&slot, way) {
+            return skipped(bar.to_string());
+        }
+        let mask = Mask::of(&[self.object.value().unwrap_or(&Value::Null), &body]);
+        let claimant = format!("the copy of {} under rule {}", source.slot, rule.name);
+        let owner = owners.entry((target.view.name.clone(), slot)).or_insert(claimant.clone());
+        if *owner != claimant {
+            let remedy = "only one of them gets it; give each copy its own name".into();
+            return self.failed(FieldError {
+                path: "spec.rules".into(),
+                cause: format!("{owner} wants the same place"),
+                remedy,
+            });
+        }
+        mask.object(&mut body);
+        Verdict::Copied { object: body }
+    }
+
+    fn failed(&self, error: FieldError) -> Verdict {
+        Verdict::Failed { error: self.checked.manifest.problem(error).into() }
+    }
+}
