@@ -16,7 +16,7 @@ fullnameOverride: ""
 # For each Deployment. One replica leads; the others stand by.
 replicas: 2
 
-# The daemon upgrades the CRDs as it starts, which Helm does not. Turn it off if something else does.
+# The daemon creates or upgrades the CRDs as it starts. Turn it off if something else does.
 installCRDs: true
 
 # Where Clusters are made from: any of secrets, cluster-api and argocd.

@@ -25,7 +25,7 @@ mod tests {
 
     #[test]
     fn config_and_the_chart_hold_the_generated_crds() {
-        for folder in ["config/crds", "charts/kubeferry/crds"] {
+        for folder in ["config/crds", "charts/kubeferry/files/crds"] {
             assert_generated(&Path::new(env!("CARGO_MANIFEST_DIR")).join(folder));
         }
     }

@@ -50,10 +50,14 @@ fn the_chart_installs_over_the_predecessor_syncs_upgrades_and_uninstalls() {
         json!({"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}});
     world.hub.namespaces().patch("cluster-registry", &restricted);
     install_predecessors_crds(&world.hub);
+    let features = "clusterfeatures.clusterregistry.k8s.cisco.com";
+    world.hub.crds().delete(features);
+    world.hub.crds().wait_gone(features);
     let east = world.spoke("east");
     let old_rule = world.config_map_rule("pull", "");
 
     release(&mut helm("install", ""));
+    assert!(world.hub.crds().get(features).is_some(), "Helm itself creates a CRD that is absent");
     let pods = world.daemon_namespace().objects("v1/Pod");
     eventually_eq("the number of Pods that the restricted profile admits", || pods.count(), 2);
     let (daemon, user) = start_deployed(&world, "kubeferry");
@@ -120,6 +124,7 @@ fn the_chart_installs_over_the_predecessor_syncs_upgrades_and_uninstalls() {
             world.hub.within("").objects(kind).labelled("app.kubernetes.io/instance=kubeferry");
         eventually_eq("what the release left", || left.names(), [""; 0]);
     }
+    assert_eq!(world.hub.crds().count(), 3);
     assert_eq!(uid(&world.hub.rules().get("pull").unwrap()), uid(&old_rule));
     assert!(
         world.hub.clusters().get("east").is_some() && world.hub.config_maps().get("a").is_some()
@@ -181,6 +186,10 @@ fn values_become_settings_that_the_binary_accepts() {
 
 #[test]
 fn the_chart_grants_no_wildcard_and_refuses_values_that_cannot_work() {
+    assert!(
+        rendered("CustomResourceDefinition", "").is_empty(),
+        "a GitOps tool would delete a hook"
+    );
     let roles = [rendered("ClusterRole", EVERYTHING), rendered("Role", EVERYTHING)].concat();
     assert!(roles.len() > 2 && !json!(roles).to_string().contains('*'), "{roles:?}");
     for (values, cause) in [

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use crate::support::*;
 
-const DASHBOARD: &str = include_str!("../../charts/kubeferry/dashboards/kubeferry.json");
+const DASHBOARD: &str = include_str!("../../charts/kubeferry/files/dashboards/kubeferry.json");
 const MANUAL: &str = include_str!("../../docs/operating.md");
 
 fn promtool() -> std::process::Command {

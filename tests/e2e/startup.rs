@@ -89,10 +89,13 @@ fn nothing_syncs_on_the_predecessors_crds_and_ours_are_never_downgraded() {
     wait_unready(&daemon, "is not installed");
     install_predecessors_crds(&world.hub);
     let east = world.spoke("east");
+    let requests_to_east = east.audit().resource("configmaps");
+    world.config_map_rule("old", "");
     east.apply(&config_map("private", "1"));
     wait_unready(&daemon, "the predecessor's");
     assert_eq!(daemon.metrics().sum("kubeferry_crds_compatible", &[]), Some(0.));
-    east.audit().assert_none();
+    stays("no source is read", Duration::from_secs(1), || requests_to_east.count() == 0);
+    world.hub.rules().delete("old");
 
     let install =
         || world.start_with(&["--install-crds", "--shard=installer"]).terminate().exits(0);

@@ -43,5 +43,5 @@ metadata:
     {{- merge (include "kubeferry.labels" . | fromYaml) .Values.dashboard.labels | toYaml | nindent 4 }}
 data:
   kubeferry.json: |
-    {{- .Files.Get "dashboards/kubeferry.json" | trim | nindent 4 }}
+    {{- .Files.Get "files/dashboards/kubeferry.json" | trim | nindent 4 }}
 {{- end }}
