@@ -15,4 +15,6 @@ pub mod refusal;
 pub mod rule;
 pub mod source;
 pub mod template;
+#[cfg(test)]
+mod tests;
 pub mod trouble;

@@ -4,20 +4,11 @@
 use proptest::collection::{btree_map, vec};
 use proptest::prelude::*;
 use proptest::sample::select;
-use proptest::test_runner::RngSeed;
 
 use super::super::content::Content;
 use super::super::expression::Expression;
 use super::super::path::Path;
 use super::*;
-
-fn config() -> ProptestConfig {
-    let mut config = ProptestConfig { failure_persistence: None, ..ProptestConfig::default() };
-    if config.rng_seed == RngSeed::Random {
-        config.rng_seed = RngSeed::Fixed(1);
-    }
-    config
-}
 
 /// Text made of a language's own tokens, which gets much further than random characters would.
 fn soup(tokens: &'static str, length: usize) -> impl Strategy<Value = String> {
@@ -63,7 +54,7 @@ fn edit() -> impl Strategy<Value = Value> {
 }
 
 proptest! {
-    #![proptest_config(config())]
+    #![proptest_config(crate::plan::tests::seeded())]
 
     #[test]
     fn no_path_panics(text in soup("/ / / a b name=a 0 -1 - ? : :prev :next :before :after ~ ~1 = é", 9), object in json()) {
