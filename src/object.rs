@@ -7,6 +7,8 @@ use std::sync::{Arc, OnceLock};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::names;
+
 /// The largest object or file that is read.
 pub const MAX_BYTES: usize = 64 << 20;
 
@@ -229,6 +231,12 @@ impl Object {
 
     pub fn slot(&self) -> Slot {
         Slot { kind: self.kind.group_kind.clone(), key: self.key.clone() }
+    }
+
+    /// Whether some hub or the predecessor copied this object here.
+    pub fn arrived_by_sync(&self) -> bool {
+        [names::MARK, names::OWNER].iter().any(|key| self.annotations.contains_key(*key))
+            || self.labels.contains_key(names::OWNER)
     }
 
     /// The resourceVersion as a number, to order two views of one object. Aggregated API servers

@@ -13,9 +13,10 @@ use tokio::time::sleep;
 use tracing::info;
 
 use super::http::{Need, Readiness};
-use crate::cluster::{ApiError, ErrorKind, Link, Mirror, Query, Resource, WriteOptions};
+use crate::cluster::{ApiError, Backoff, ErrorKind, Link, Mirror, Query, Resource, WriteOptions};
 use crate::object::{Key, Kind, Object};
 use crate::{api, metrics, names};
+use tokio::time::Instant;
 
 /// An API server goes on serving the old schema for a moment after a CRD has changed.
 const SETTLE: Duration = Duration::from_secs(2);
@@ -172,6 +173,32 @@ pub async fn check(hub: &Link) -> Result<(), CrdError> {
         ours.check(hub.get(&resource(), &ours.key()).await.map_err(ours.failed("read"))?.as_ref())?;
     }
     Ok(())
+}
+
+/// Reads the CRDs afresh, once for all who ask at the same time.
+pub struct Recheck {
+    hub: Arc<Link>,
+    /// When the last check that passed began.
+    passed: tokio::sync::Mutex<Option<Instant>>,
+}
+
+impl Recheck {
+    pub fn new(hub: &Arc<Link>) -> Self {
+        Self { hub: hub.clone(), passed: None.into() }
+    }
+
+    /// Waits until a check that began after this time passes. The [`Gate`] says why none does.
+    pub async fn confirmed_since(&self, time: Instant) {
+        let (mut passed, mut backoff) =
+            (self.passed.lock().await, Backoff::up_to(Duration::from_secs(5)));
+        while *passed < Some(time) {
+            let began = Instant::now();
+            match check(&self.hub).await {
+                Ok(()) => *passed = Some(began),
+                Err(_) => tokio::time::sleep(backoff.delay()).await,
+            }
+        }
+    }
 }
 
 /// Watches the CRDs, for as long as the daemon runs.

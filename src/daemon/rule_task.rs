@@ -8,14 +8,15 @@ use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until};
 
+use super::crds::Recheck;
 use super::events::Events;
 use super::rule_status;
 use super::rules::rule_kind;
-use crate::api::{ResourceSyncRuleSpec, ResourceSyncRuleStatus};
+use crate::api::ResourceSyncRuleStatus;
 use crate::cluster::{ApiError, Backoff, ErrorKind, Link, WriteOptions};
 use crate::object::Object;
 use crate::plan::intent::{self, Intent};
-use crate::plan::source::{arrived_by_sync, is_frozen};
+use crate::plan::source::is_frozen;
 use crate::sync::{Engine, Memory, Report, Run, trouble_of};
 use crate::{metrics, names};
 
@@ -31,6 +32,7 @@ const LAST_WRITES: Duration = Duration::from_millis(500);
 pub struct Context {
     pub engine: Arc<Engine>,
     pub hub: Arc<Link>,
+    pub crds: Recheck,
     pub status_interval: Duration,
     pub peer_group: bool,
 }
@@ -60,16 +62,22 @@ pub async fn run(context: Arc<Context>, mut versions: watch::Receiver<Arc<Object
     let (mut backoff, mut complaint) = (Backoff::up_to(Duration::from_secs(30)), None);
     let mut retry_at = Instant::now();
     loop {
+        // Under the predecessor's CRDs a narrow push reads as a pull of everything, and after an
+        // outage a rule can be heard of before the change of CRDs is.
+        if task.basis != task.current_basis() && !intent::uses_new_fields(&task.rule) {
+            let heard = Instant::now();
+            let Some(()) = unless_gone(&versions, task.context.crds.confirmed_since(heard)).await
+            else {
+                return;
+            };
+        }
         let began = Instant::now();
         let report = task.step();
         let pause = STEP_PACE.max(began.elapsed() * 10);
         let mut again = Some(retry_at);
         if retry_at <= Instant::now() {
-            // A hub that hangs must not keep a deleted or moved rule running.
-            let mut gone = versions.clone();
-            let published = tokio::select! {
-                published = task.publish(report) => published,
-                () = async { while gone.changed().await.is_ok() {} } => return,
+            let Some(published) = unless_gone(&versions, task.publish(report)).await else {
+                return;
             };
             again = published.unwrap_or_else(|error| {
                 if error.kind != ErrorKind::Conflict
@@ -107,6 +115,18 @@ pub async fn run(context: Arc<Context>, mut versions: watch::Receiver<Arc<Object
             () = sleep_until(again.unwrap_or(began)), if again.is_some() => {}
             () = due => {}
         }
+    }
+}
+
+/// A hub that hangs must not keep a deleted or moved rule running.
+async fn unless_gone<T>(
+    versions: &watch::Receiver<Arc<Object>>,
+    work: impl Future<Output = T>,
+) -> Option<T> {
+    let mut versions = versions.clone();
+    tokio::select! {
+        result = work => Some(result),
+        () = async { while versions.changed().await.is_ok() {} } => None,
     }
 }
 
@@ -153,9 +173,12 @@ impl RuleTask {
         }
     }
 
+    fn current_basis(&self) -> Option<(i64, bool, bool)> {
+        Some((generation(&self.rule), self.rule.terminating, self.rule.arrived_by_sync()))
+    }
+
     fn step(&mut self) -> Option<Report> {
-        let basis =
-            Some((generation(&self.rule), self.rule.terminating, arrived_by_sync(&self.rule)));
+        let basis = self.current_basis();
         let resync = self.rule.annotations.get(names::RESYNC).cloned();
         let wants_resync = resync.is_some() && resync != self.last_resync;
         if basis != self.basis {
@@ -268,17 +291,9 @@ impl RuleTask {
             return Some(json!({"metadata": {"finalizers": finalizers}}));
         }
         // A peer that runs the predecessor would drop our fields, and pull everything.
-        let uses_new_fields = || {
-            let spec = self
-                .rule
-                .value()
-                .ok()
-                .and_then(|rule| serde::Deserialize::deserialize(&rule["spec"]).ok());
-            spec.as_ref().is_some_and(ResourceSyncRuleSpec::uses_new_fields)
-        };
         let must_not_spread =
-            self.context.peer_group && !is_frozen(&self.rule) && !arrived_by_sync(&self.rule);
-        (must_not_spread && uses_new_fields())
+            self.context.peer_group && !is_frozen(&self.rule) && !self.rule.arrived_by_sync();
+        (must_not_spread && intent::uses_new_fields(&self.rule))
             .then(|| json!({"metadata": {"annotations": {names::SYNC_DISABLED: "true"}}}))
     }
 

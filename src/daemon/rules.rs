@@ -9,6 +9,7 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
+use super::crds::Recheck;
 use super::rule_task::{self, Context};
 use super::settings::Settings;
 use crate::cluster::{Fleet, Hub, Mirror, Query};
@@ -42,6 +43,7 @@ pub async fn reconcile(
     let context = Arc::new(Context {
         engine: engine.clone(),
         hub: hub.link.clone(),
+        crds: Recheck::new(&hub.link),
         status_interval: settings.status_interval,
         peer_group: settings.peer_group,
     });

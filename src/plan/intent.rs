@@ -5,7 +5,6 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::rule::Rule;
-use super::source::arrived_by_sync;
 use super::trouble::Trouble;
 use crate::api::{OnConflict, ResourceSyncRuleSpec, ResourceSyncRuleStatus};
 use crate::object::Object;
@@ -59,6 +58,13 @@ pub fn deletes_copies(rule: &Object) -> bool {
     rule.value().is_ok_and(|value| value["spec"]["policy"]["onRuleDelete"] == "Delete")
 }
 
+/// Whether the rule has a field that the predecessor lacks.
+pub fn uses_new_fields(rule: &Object) -> bool {
+    let spec =
+        rule.value().ok().and_then(|value| serde::Deserialize::deserialize(&value["spec"]).ok());
+    spec.as_ref().is_some_and(ResourceSyncRuleSpec::uses_new_fields)
+}
+
 /// The rule's status, or an empty one.
 pub fn stored_status(rule: &Object) -> ResourceSyncRuleStatus {
     rule.value()
@@ -82,7 +88,7 @@ fn compile(object: &Object, spec: &Value) -> Result<Rule, Vec<Trouble>> {
     let only_pulls = rule.to.is_only_hub()
         && rule.policy.on_conflict == OnConflict::Skip
         && !rule.from.includes_hub();
-    if arrived_by_sync(object) && !only_pulls {
+    if object.arrived_by_sync() && !only_pulls {
         return Err(vec![Trouble::new(
             "ArrivedBySync",
             "this rule was copied here from another cluster, so it may only pull into the hub, and may not adopt",

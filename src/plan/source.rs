@@ -135,12 +135,6 @@ pub fn is_frozen(object: &Object) -> bool {
     object.annotations.contains_key(names::SYNC_DISABLED)
 }
 
-/// Whether some hub or the predecessor copied this object here.
-pub fn arrived_by_sync(object: &Object) -> bool {
-    [names::MARK, names::OWNER].iter().any(|key| object.annotations.contains_key(*key))
-        || object.labels.contains_key(names::OWNER)
-}
-
 pub fn is_marked_as_credential(object: &Object) -> bool {
     if !object.kind.group_kind.is_secret() {
         return false;
