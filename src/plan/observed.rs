@@ -56,6 +56,8 @@ pub struct MarkedCopy {
     pub actual: Digest,
     /// The digest of the status fields that we own, if any.
     pub status: Option<Digest>,
+    /// It is a Service that we made headless.
+    pub headless: bool,
 }
 
 /// How a copy compares with the one that is wanted.
@@ -126,8 +128,11 @@ impl MarkedCopy {
         let value = object.value().unwrap_or(&Value::Null);
         let relayed_from =
             object.labels.get(names::OWNER).filter(|origin| **origin != mark.cluster);
+        let content = our_content(value);
         Self {
-            actual: mark.digest_of(&our_content(value)),
+            actual: mark.digest_of(&content),
+            headless: object.kind.group_kind.is("", "Service")
+                && content["spec"]["clusterIP"] == "None",
             status: status_digest(&managed::our_part(value, true)["status"]),
             sent: mark.digest.parse().unwrap_or_default(),
             shape: u64::from_str_radix(&mark.shape, 16).unwrap_or_default(),

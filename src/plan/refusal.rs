@@ -1,6 +1,9 @@
 //! What an API server's refusal of a write says about the object.
 
+use serde_json::{Value, json};
+
 use super::fields::Path;
+use super::rule::Policy;
 
 /// The phrases by which Kubernetes says that a field cannot change. Nothing less may lead to a
 /// copy being deleted and made again.
@@ -20,6 +23,17 @@ pub fn is_immutable(field: &str, message: &str) -> bool {
     // The refused value is quoted in the message, and must not pass for the server's own words.
     let verdict = message.rsplit_once("\": ").map_or(message, |(_, verdict)| verdict);
     field != "metadata.uid" && IMMUTABLE.iter().any(|phrase| verdict.contains(phrase))
+}
+
+/// Whether a headless Service would need a cluster IP to become this one. The server does not
+/// refuse that update, but keeps `None` in silence.
+pub fn needs_cluster_ip(wanted: &Value, policy: &Policy) -> bool {
+    let mut headless = json!({"spec": {"clusterIP": "None"}});
+    policy.remove_ignored(&mut headless);
+    let spec = &wanted["spec"];
+    headless["spec"]["clusterIP"] == "None"
+        && spec["type"] != "ExternalName"
+        && spec["clusterIP"].as_str().is_none_or(str::is_empty)
 }
 
 /// The list in which the server found a duplicate: `spec.ports` for `spec.ports[1].name`.

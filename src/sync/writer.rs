@@ -23,6 +23,7 @@ use crate::plan::mask::Mask;
 use crate::plan::observed::{Drift, Observed, our_content};
 use crate::plan::ownership::Title;
 use crate::plan::refusal;
+use crate::plan::rule::remove_allocated;
 use crate::plan::trouble::Trouble;
 
 /// No object has this version, so an apply that carries it can only create.
@@ -290,6 +291,14 @@ impl<'a> Writer<'a> {
         title: Title,
         adopted: bool,
     ) -> Result<(), Halt> {
+        let kept = adopted || title != Title::Marked;
+        if self.case.observed.as_ref().and_then(Observed::copy).is_some_and(|copy| copy.headless)
+            && refusal::needs_cluster_ip(&desired.body, &self.claim.passage.rule.policy)
+        {
+            let cause = "spec.clusterIP is immutable: a headless Service cannot get an address";
+            let error = ApiError::new(ErrorKind::Invalid, cause);
+            return self.recreate(resource, desired, &error, kept).await;
+        }
         let leaving = self.hand_over(resource, desired, title).await?;
         let mut result = self.apply(resource, &mut desired.body, self.options()).await;
         let causes = result.as_ref().err().into_iter().flat_map(|error| &error.causes);
@@ -324,9 +333,7 @@ impl<'a> Writer<'a> {
                     .iter()
                     .any(|cause| refusal::is_immutable(&cause.field, &cause.message)) =>
             {
-                return self
-                    .recreate(resource, desired, &error, adopted || title != Title::Marked)
-                    .await;
+                return self.recreate(resource, desired, &error, kept).await;
             }
             result => result.map_err(|error| self.halt(error, &desired.body))?,
         };
@@ -365,10 +372,12 @@ impl<'a> Writer<'a> {
         }
         let live = self.read_unchanged(resource).await?;
         let mut managers = Managers::of(&live);
+        let mut synced = live.clone();
         if title == Title::Predecessors {
             managers.take_from_predecessor();
+            // It copied these too, and removing one, such as a claim's volume, may be forbidden.
+            remove_allocated(&mut synced, &self.slot.kind);
         }
-        let mut synced = live.clone();
         policy.remove_ignored(&mut synced);
         let is_dropped = |path: &Path| {
             fields::get(&desired.body, path).is_none() && fields::get(&synced, path).is_some()

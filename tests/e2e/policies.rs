@@ -124,6 +124,52 @@ fn ignored_fields_belong_to_the_target_and_orphans_stay() {
 }
 
 #[test]
+fn a_field_keeps_its_value_when_the_rule_begins_to_ignore_it() {
+    let world = World::new();
+    let east = world.spoke("east");
+    world.hub.apply(&config_map("a", "1"));
+    let _daemon = world.start();
+    push(&world, "policy: {}");
+    east.config_maps().wait_value("a", "1");
+
+    push(&world, "policy: {ignoreFields: [/data/value]}");
+    world.wait_ready("push");
+    world.hub.config_maps().patch("a", &json!({"data": {"value": "2", "other": "2"}}));
+    let copy = east.config_maps().wait("a", |copy| copy["data"]["other"] == "2");
+    assert_eq!(copy["data"]["value"], "1");
+}
+
+#[test]
+fn a_service_is_recreated_when_it_becomes_headless_or_stops_being_so() {
+    let world = World::new();
+    let east = world.spoke("east");
+    let mut service = world
+        .yaml("{apiVersion: v1, kind: Service, metadata: {name: a}, spec: {ports: [{port: 80}], selector: {app: a}}}");
+    let (sources, copies) = (world.hub.objects_like(&service), east.objects_like(&service));
+    sources.create(&service);
+    let _daemon = world.start();
+    world.rule(
+        "services",
+        "
+        groupVersionKind: {version: v1, kind: Service}
+        from: {local: true}
+        to: {clusters: [east]}
+        policy: {onImmutableChange: Recreate, deletionDelay: 1h}
+        rules: [{match: [{namespaces: [$NS]}]}]",
+    );
+
+    for address in ["None", ""] {
+        let before = copies.wait_present("a");
+        sources.delete("a");
+        service["spec"]["clusterIP"] = json!(address);
+        sources.create(&service);
+        let after =
+            copies.wait("a", |copy| (copy["spec"]["clusterIP"] == "None") == (address == "None"));
+        assert_ne!(uid(&after), uid(&before));
+    }
+}
+
+#[test]
 fn a_suspended_rule_writes_and_deletes_nothing_and_then_catches_up() {
     let world = World::new();
     let east = world.spoke("east");

@@ -49,6 +49,31 @@ fn old_copies_from_the_same_origin_are_taken_over_in_place_and_lose_stale_keys()
 }
 
 #[test]
+fn an_old_copy_keeps_the_values_that_a_new_one_would_leave_to_the_cluster() {
+    let world = World::new();
+    let east = world.spoke("east");
+    let mut claim = world.yaml(
+        "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: a},
+          spec: {volumeName: disk, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}",
+    );
+    east.create(&claim);
+    claim["metadata"]["annotations"] = json!({OWNER: east.cluster_id()});
+    let claim =
+        labelled(claim, &[(OWNER, &east.cluster_id()), ("argocd.argoproj.io/instance", "a")]);
+    let old = world.hub.managed_by("manager").create(&claim);
+    let _daemon = world.start();
+    world.rule(
+        "claims",
+        "{groupVersionKind: {version: v1, kind: PersistentVolumeClaim}, rules: [{match: [{namespaces: [$NS]}]}]}",
+    );
+
+    world.wait_ready("claims");
+    let copy = world.hub.objects_like(&claim).wait_present("a");
+    assert_eq!((uid(&copy), &copy["spec"]), (uid(&old), &old["spec"]));
+    assert_eq!(copy["metadata"]["labels"], json!({OWNER: east.cluster_id()}));
+}
+
+#[test]
 fn sync_disabled_on_the_source_or_the_copy_freezes_the_copy() {
     let world = World::new();
     let east = world.spoke("east");

@@ -103,6 +103,14 @@ fn table(kind: &GroupKind) -> &'static [Field] {
     }
 }
 
+/// Removes the values that a cluster allocates in an object of this kind.
+pub fn remove_allocated(object: &mut Value, kind: &GroupKind) {
+    let allocated = Allocated::among(object, table(kind).iter());
+    if let Some(mut shadow) = allocated.shadow(object) {
+        allocated.remove(object, &mut shadow);
+    }
+}
+
 /// The allocated fields that one source has.
 pub(super) struct Allocated {
     fields: Vec<&'static Field>,
@@ -111,9 +119,13 @@ pub(super) struct Allocated {
 
 impl Allocated {
     pub fn of(source: &mut Value, kind: &GroupKind) -> Self {
+        Self::among(source, table(kind).iter().chain(OF_EVERY_KIND))
+    }
+
+    fn among(source: &mut Value, candidates: impl Iterator<Item = &'static Field>) -> Self {
         let source_name = source["metadata"]["name"].as_str().unwrap_or_default().into();
         let mut fields = Vec::new();
-        for field @ Field(holder, key, when) in table(kind).iter().chain(OF_EVERY_KIND) {
+        for field @ Field(holder, key, when) in candidates {
             if when.holds(source) && holders(source, holder).iter().any(|it| it.get(key).is_some())
             {
                 fields.push(field);

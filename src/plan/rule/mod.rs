@@ -23,6 +23,7 @@ mod tests;
 use std::fmt;
 use std::sync::Arc;
 
+pub use allocated::remove_allocated;
 pub use error::FieldError;
 pub use matching::Clause;
 pub use metadata::check_metadata;
