@@ -120,6 +120,16 @@ impl AuditLog {
         Self { path, read: Mutex::default() }
     }
 
+    /// A killed server logs no end to its watches, and may leave half a line.
+    pub(crate) fn close_after_kill(&self) {
+        let read = &mut *self.catch_up();
+        for (_, index) in read.open_by_audit_id.drain() {
+            read.entries[index].open = false;
+        }
+        let file = File::options().write(true).open(&self.path);
+        file.and_then(|file| file.set_len(read.bytes)).expect("cannot trim the audit log");
+    }
+
     fn catch_up(&self) -> MutexGuard<'_, ReadSoFar> {
         let mut read = self.read.lock();
         let mut file = BufReader::new(File::open(&self.path).expect("cannot open the audit log"));

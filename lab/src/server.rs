@@ -262,6 +262,7 @@ impl Server {
     /// Kills kube-apiserver. Its data and its port are kept.
     pub fn stop(&self) {
         self.api_server.lock().take();
+        self.audit.close_after_kill();
     }
 
     /// Kills kube-apiserver if it runs, starts it again, and waits until it is ready.

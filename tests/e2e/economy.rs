@@ -86,7 +86,13 @@ fn a_change_is_one_apply_with_preconditions_and_rules_share_their_watches() {
         seen,
         [["patch", "", "1"], ["patch", uid(&created), first], ["delete", uid(&created), second]]
     );
-    world.hub.audit().resource("configmaps").verb("get").assert_none();
+    // The one read is of the source, to confirm that it is gone before its copy is deleted.
+    let reads = world.hub.audit().resource("configmaps").verb("get");
+    eventually_eq(
+        "the reads",
+        || reads.entries().iter().map(|read| read.code).collect::<Vec<_>>(),
+        [404],
+    );
 }
 
 #[test]

@@ -24,7 +24,10 @@ fn a_server_restarts_restores_and_forgets() {
         .max()
         .unwrap();
 
+    let _watch = server.user("alice").client().config_maps().watch();
+    eventually_eq("the number of open watches", || server.audit().open_watches().count(), 1);
     server.stop();
+    assert_eq!(server.audit().open_watches().count(), 0);
     assert_eq!(maps.try_get("a").unwrap_err().code, 0);
     server.restore(&backup);
     assert_eq!(maps.get("a").unwrap()["data"]["value"], "old");
