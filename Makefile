@@ -1,6 +1,6 @@
 CARGO ?= cargo
 
-.PHONY: test lint demo
+.PHONY: test lint demo bench
 
 # Everything that must pass before a change lands.
 test: lint
@@ -14,3 +14,7 @@ lint:
 demo:
 	$(CARGO) build --locked --bin kubeferry --example demo
 	$(CARGO) run --locked --quiet --example demo
+
+# The release build against its targets, in about 15 minutes. ARGS="latency fleet" picks scenarios.
+bench:
+	$(CARGO) bench --locked --bench targets -- $(ARGS)

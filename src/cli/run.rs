@@ -32,6 +32,10 @@ pub fn run(RunArgs(typed): &RunArgs) -> anyhow::Result<ExitCode> {
     if settings.dump_config {
         io::stdout().write_all(yaml::to_string(&as_config).as_bytes())?;
     } else {
+        // Each cluster takes a connection, and many systems start a process with room for 1,024.
+        if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
+            warn!("cannot raise the limit on open files, which bounds the fleet's size: {error}");
+        }
         super::block_on(daemon::run(settings))?;
     }
     Ok(ExitCode::SUCCESS)

@@ -19,6 +19,7 @@ mod policies;
 mod recipes;
 mod registry;
 mod samples;
+mod simulated;
 mod startup;
 mod takeover;
 mod validate_agrees;

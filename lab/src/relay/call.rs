@@ -28,7 +28,7 @@ pub struct Call {
 }
 
 impl Call {
-    pub(super) fn parse(request: &Parts) -> Self {
+    pub(crate) fn parse(request: &Parts) -> Self {
         let (path, query) = (request.uri.path(), request.uri.query().unwrap_or_default());
         let segments: Vec<&str> = path.split('/').skip(1).collect();
         let scoped = match segments.as_slice() {

@@ -1,0 +1,74 @@
+//! A real hub with a thousand simulated spokes.
+
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use kubeferry_lab::{SimulatedSpoke, eventually, eventually_eq};
+use serde_json::json;
+
+use crate::Options;
+use crate::stage::{Hub, NAMESPACE, Running, item_name, source};
+use crate::usage::Usage;
+
+pub const SPOKES: usize = 1000;
+pub const OBJECTS: usize = 100;
+pub const SET: &str = "fleet";
+const DELAY: Duration = Duration::from_millis(50);
+
+pub struct Fleet {
+    pub hub: Hub,
+    pub spokes: Vec<SimulatedSpoke>,
+}
+
+impl Fleet {
+    /// Each Cluster has the label `quarter`, from 0 to 3, and has been Ready once.
+    pub fn start(options: &Options) -> Result<Self> {
+        let hub = Hub::start(options)?;
+        let spokes: Vec<_> = (0..SPOKES).map(|_| SimulatedSpoke::start(DELAY)).collect();
+        hub.register(spokes.iter().enumerate().map(|(index, spoke)| {
+            let labels = json!({"quarter": (index % 4).to_string()});
+            (format!("spoke-{index:04}"), labels, spoke.kubeconfig().to_string())
+        }));
+        hub.client().apply_all((0..OBJECTS).map(|index| source(&item_name(index), SET, "")));
+        let daemon = hub.spawn(&[]);
+        daemon.wait_ready();
+        let ready = || daemon.metric("kubeferry_cluster_ready", &[]);
+        eventually_eq("the number of Ready clusters", ready, SPOKES);
+        Usage::of_server(&hub.server).settle();
+        Ok(Self { hub, spokes })
+    }
+
+    /// Waits until every spoke has every object.
+    pub fn wait_filled(&self, daemon: &Running) {
+        for spoke in &self.spokes {
+            eventually("a spoke has all objects", || spoke.objects() == OBJECTS);
+        }
+        daemon.wait_in_sync(SPOKES * OBJECTS);
+    }
+
+    pub fn writes(&self) -> usize {
+        self.spokes.iter().map(SimulatedSpoke::writes).sum()
+    }
+
+    /// When each connection since then was accepted, in order.
+    pub fn connections_since(&self, start: Instant) -> Vec<Instant> {
+        let mut all: Vec<_> = self.spokes.iter().flat_map(SimulatedSpoke::connections).collect();
+        all.retain(|accepted| *accepted >= start);
+        all.sort();
+        all
+    }
+
+    /// Changes one source, and gives the seconds until it had reached each of these spokes.
+    pub fn change(&self, index: usize, spokes: &[SimulatedSpoke]) -> Vec<f64> {
+        let (name, text) = (item_name(index), format!("change-{:016x}", fastrand::u64(..)));
+        let start = Instant::now();
+        self.hub.client().apply(&source(&name, SET, &text));
+        // The spokes note the time themselves, so there is no need to compete with them for it.
+        sleep(Duration::from_secs(1));
+        let arrival = |spoke: &SimulatedSpoke| {
+            eventually("the change arrives", || spoke.holds_since(NAMESPACE, &name, &text))
+        };
+        spokes.iter().map(|spoke| (arrival(spoke) - start).as_secs_f64()).collect()
+    }
+}

@@ -1,0 +1,210 @@
+//! A simulated spoke's objects, and their recent changes.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::Bound;
+use std::sync::Arc;
+use std::time::Instant;
+
+use serde_json::{Map, Value, json};
+use tokio::sync::watch;
+
+const FIRST_VERSION: u64 = 1000;
+const HISTORY: usize = 1000;
+const TIME: &str = "2000-01-01T00:00:00Z";
+
+/// A namespace and a name.
+pub type Key = (String, String);
+
+/// The status code and reason of a refusal.
+pub type Refusal = (u16, &'static str);
+
+pub const NOT_FOUND: Refusal = (404, "NotFound");
+pub const BAD_REQUEST: Refusal = (400, "BadRequest");
+const CONFLICT: Refusal = (409, "Conflict");
+
+pub struct Stored {
+    pub key: Key,
+    /// As a list shows it: without `apiVersion` and `kind`.
+    pub item: String,
+    pub changed: Instant,
+    uid: String,
+    version: u64,
+    labels: Vec<(String, String)>,
+}
+
+impl Stored {
+    pub fn whole(&self) -> String {
+        [r#"{"kind":"ConfigMap","apiVersion":"v1","#, &self.item[1..]].concat()
+    }
+
+    /// As a watch shows it when it goes: with the version of that change.
+    fn departed(&self, version: u64) -> String {
+        let field = |version| format!(r#""resourceVersion":"{version}""#);
+        self.whole().replacen(&field(self.version), &field(version), 1)
+    }
+}
+
+/// A namespace, empty for all, and a selector of the form `key` or `key=value`.
+pub struct Filter {
+    pub namespace: String,
+    pub selector: String,
+}
+
+impl Filter {
+    fn accepts(&self, object: &Stored) -> bool {
+        let selects = |(key, value): &(String, String)| match self.selector.split_once('=') {
+            Some(wanted) => wanted == (key, value),
+            None => self.selector == *key,
+        };
+        (self.namespace.is_empty() || self.namespace == object.key.0)
+            && (self.selector.is_empty() || object.labels.iter().any(selects))
+    }
+}
+
+struct Change {
+    before: Option<Arc<Stored>>,
+    after: Option<Arc<Stored>>,
+}
+
+pub struct Store {
+    objects: BTreeMap<Key, Arc<Stored>>,
+    /// One change for each version up to the present one.
+    history: VecDeque<Change>,
+    pub version: watch::Sender<u64>,
+    pub writes: usize,
+}
+
+pub fn new_uid() -> String {
+    let hex = format!("{:032x}", fastrand::u128(..));
+    [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-")
+}
+
+impl Store {
+    pub fn new() -> Self {
+        let version = watch::Sender::new(FIRST_VERSION);
+        Self { objects: BTreeMap::new(), history: VecDeque::new(), version, writes: 0 }
+    }
+
+    pub fn len(&self) -> usize {
+        self.objects.len()
+    }
+
+    pub fn get(&self, key: &Key) -> Option<Arc<Stored>> {
+        self.objects.get(key).cloned()
+    }
+
+    pub fn after(&self, key: &Key, filter: &Filter) -> impl Iterator<Item = &Stored> {
+        let later = self.objects.range((Bound::Excluded(key), Bound::Unbounded));
+        later.map(|(_, object)| &**object).filter(|object| filter.accepts(object))
+    }
+
+    /// With one field manager, an apply replaces the object. Gives the status code too.
+    pub fn apply(
+        &mut self,
+        key: Key,
+        mut body: Map<String, Value>,
+        manager: &str,
+        dry_run: bool,
+    ) -> Result<(u16, Arc<Stored>), Refusal> {
+        self.writes += usize::from(!dry_run);
+        let old = self.get(&key);
+        body.retain(|field, _| field != "apiVersion" && field != "kind");
+        let Some(Value::Object(mut metadata)) = body.remove("metadata") else {
+            return Err(BAD_REQUEST);
+        };
+        let (uid, version) = (metadata.remove("uid"), metadata.remove("resourceVersion"));
+        match &old {
+            None if uid.is_some() => return Err(CONFLICT),
+            Some(old)
+                if version.is_some_and(|it| it.as_str() != Some(&old.version.to_string())) =>
+            {
+                return Err(CONFLICT);
+            }
+            Some(old) if uid.is_some_and(|uid| uid != old.uid) => return Err((422, "Invalid")),
+            _ => {}
+        }
+        metadata.retain(|field, _| field == "labels" || field == "annotations");
+        let labels = metadata.get("labels").and_then(Value::as_object).into_iter().flatten();
+        let labels = labels.filter_map(|(key, value)| Some((key.clone(), value.as_str()?.into())));
+        let labels = labels.collect();
+        let mut owned = field_set(&body);
+        if !metadata.is_empty() {
+            owned["f:metadata"] = field_set(&metadata);
+        }
+
+        let uid = old.as_ref().map_or_else(new_uid, |old| old.uid.clone());
+        let mut object = Value::Object(body);
+        object["metadata"] = metadata.into();
+        let entry = json!({
+            "manager": manager, "operation": "Apply", "apiVersion": "v1", "time": TIME,
+            "fieldsType": "FieldsV1", "fieldsV1": owned,
+        });
+        object["metadata"]["managedFields"] = Value::Array(vec![entry]);
+        let names = [("namespace", &*key.0), ("name", &key.1), ("uid", &uid)];
+        for (field, value) in names.into_iter().chain([("creationTimestamp", TIME)]) {
+            object["metadata"][field] = value.into();
+        }
+        let mut write_at = |version: u64| {
+            object["metadata"]["resourceVersion"] = version.to_string().into();
+            serde_json::to_string(&object).expect("a JSON value can be written")
+        };
+        if let Some(old) = old.clone().filter(|old| old.item == write_at(old.version)) {
+            return Ok((200, old));
+        }
+        let next = *self.version.borrow() + 1;
+        let version = old.as_ref().filter(|_| dry_run).map_or(next, |old| old.version);
+        let (item, changed) = (write_at(version), Instant::now());
+        let new = Arc::new(Stored { key, item, changed, uid, version, labels });
+        let code = if old.is_some() { 200 } else { 201 };
+        if !dry_run {
+            self.objects.insert(new.key.clone(), new.clone());
+            self.record(Change { before: old, after: Some(new.clone()) });
+        }
+        Ok((code, new))
+    }
+
+    pub fn delete(&mut self, key: &Key, preconditions: &Value) -> Result<(), Refusal> {
+        self.writes += 1;
+        let old = self.get(key).ok_or(NOT_FOUND)?;
+        let differs = |field, own: &str| preconditions[field].as_str().is_some_and(|it| it != own);
+        if differs("uid", &old.uid) || differs("resourceVersion", &old.version.to_string()) {
+            return Err(CONFLICT);
+        }
+        self.objects.remove(key);
+        self.record(Change { before: Some(old), after: None });
+        Ok(())
+    }
+
+    fn record(&mut self, change: Change) {
+        if self.history.len() == HISTORY {
+            self.history.pop_front();
+        }
+        self.history.push_back(change);
+        self.version.send_modify(|version| *version += 1);
+    }
+
+    /// The lines that take a watch from `position` to the present; none if that is too long ago.
+    pub fn events(&self, position: &mut u64, filter: &Filter) -> Option<String> {
+        let behind = self.version.borrow().saturating_sub(*position);
+        let first = self.history.len().checked_sub(behind.try_into().ok()?)?;
+        let mut lines = String::new();
+        for Change { before, after } in self.history.range(first..) {
+            *position += 1;
+            let [before, after] =
+                [before, after].map(|side| side.as_ref().filter(|object| filter.accepts(object)));
+            let (type_, object) = match (before, after) {
+                (None, None) => continue,
+                (None, Some(new)) => ("ADDED", new.whole()),
+                (Some(_), Some(new)) => ("MODIFIED", new.whole()),
+                (Some(old), None) => ("DELETED", old.departed(*position)),
+            };
+            lines.extend([r#"{"type":""#, type_, r#"","object":"#, &object, "}\n"]);
+        }
+        Some(lines)
+    }
+}
+
+fn field_set(fields: &Map<String, Value>) -> Value {
+    let inner = |value: &Value| value.as_object().map_or_else(|| json!({}), field_set);
+    Value::Object(fields.iter().map(|(name, value)| (format!("f:{name}"), inner(value))).collect())
+}
