@@ -1,0 +1,66 @@
+//! Making a copy, and the namespace that it waits for.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::{DRY_RUN, Halt, Rehearsed, Writer};
+use crate::cluster::{ApiError, ErrorKind, Resource};
+use crate::object::{Key, Kind};
+use crate::plan::desired::Desired;
+
+/// How long a namespace that refused one copy is taken to refuse the others.
+const NAMESPACE_MEMORY: Duration = Duration::from_secs(2);
+
+impl Writer<'_> {
+    pub(super) async fn create(
+        &mut self,
+        resource: &Resource,
+        desired: &mut Desired,
+    ) -> Result<(), Halt> {
+        let namespace = &self.slot.key.namespace;
+        let refused = self.ledger.absent_namespaces.lock().get(namespace).cloned();
+        let may_make_namespace = self.claim.passage.rule.policy.create_namespace;
+        let mut result = match refused.filter(|_| !may_make_namespace) {
+            Some((when, trouble)) if when.elapsed() < NAMESPACE_MEMORY => {
+                return Err(Halt::Awaiting(trouble));
+            }
+            // Waiting for a namespace is no reason to fill the audit log with failed writes.
+            Some(_) => {
+                Box::pin(self.apply(resource, &mut desired.body, DRY_RUN)).await.map(|_| None)
+            }
+            None => Ok(None),
+        };
+        if result.is_ok() {
+            result = self.apply(resource, &mut desired.body, self.options()).await.map(Some);
+        }
+        if may_make_namespace
+            && result.as_ref().is_err_and(|error| error.kind == ErrorKind::NamespaceMissing)
+        {
+            Box::pin(self.create_namespace())
+                .await
+                .map_err(|error| self.halt(error, &Value::Null))?;
+            if self.rehearses {
+                self.rehearsed = Some(Rehearsed { after: desired.body.clone(), recreates: false });
+                return Ok(());
+            }
+            result =
+                Box::pin(self.apply(resource, &mut desired.body, self.options())).await.map(Some);
+        }
+        if let Some(object) = result.map_err(|error| self.halt(error, &desired.body))? {
+            self.ledger.absent_namespaces.lock().remove(namespace);
+            self.wrote(&object, "create");
+        }
+        Ok(())
+    }
+
+    async fn create_namespace(&self) -> Result<(), ApiError> {
+        let (link, name) = (&self.ledger.link, &*self.slot.key.namespace);
+        let resource = link.resource(&Kind::new("", "v1", "Namespace")).await?;
+        let body = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
+        match link.create(&resource, &Key::new("", name), &body, self.options()).await {
+            Err(error) if error.kind != ErrorKind::AlreadyExists => Err(error),
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,196 @@
+//! Changing an object that exists: taking it over, updating it, or making it again.
+
+use serde_json::{Value, json};
+
+use super::{DRY_RUN, Halt, Rehearsed, Writer};
+use crate::cluster::{ApiError, ErrorKind, Resource};
+use crate::metrics;
+use crate::plan::desired::Desired;
+use crate::plan::fields::{self, Path};
+use crate::plan::managed::{self, Managers};
+use crate::plan::observed::{Observed, our_content};
+use crate::plan::ownership::Title;
+use crate::plan::refusal;
+use crate::plan::rule::remove_allocated;
+use crate::plan::trouble::Trouble;
+
+impl Writer<'_> {
+    pub(super) async fn update(
+        &mut self,
+        resource: &Resource,
+        desired: &mut Desired,
+        title: Title,
+        adopted: bool,
+    ) -> Result<(), Halt> {
+        let kept = adopted || title != Title::Marked;
+        if self.case.observed.as_ref().and_then(Observed::copy).is_some_and(|copy| copy.headless)
+            && refusal::needs_cluster_ip(&desired.body, &self.claim.passage.rule.policy)
+        {
+            let cause = "spec.clusterIP is immutable: a headless Service cannot get an address";
+            let error = ApiError::new(ErrorKind::Invalid, cause);
+            return self.recreate(resource, desired, &error, kept).await;
+        }
+        let leaving = self.hand_over(resource, desired, title).await?;
+        let mut result = self.apply(resource, &mut desired.body, self.options()).await;
+        let causes = result.as_ref().err().into_iter().flat_map(|error| &error.causes);
+        let lists: Vec<Path> = causes
+            .filter_map(|cause| refusal::list_with_duplicate(&cause.reason, &cause.field))
+            .collect();
+        // Editing the key of a list item, such as a port's number, makes it another's item beside ours.
+        if !lists.is_empty()
+            && self
+                .case
+                .observed
+                .as_ref()
+                .and_then(Observed::copy)
+                .is_some_and(|c| c.actual != c.sent)
+        {
+            let live = self.read_unchanged(resource).await?;
+            let mut managers = Managers::of(&live);
+            lists.iter().for_each(|list| managers.take(list));
+            if self.rehearses && managers.changed().is_some() {
+                let mut after = live.clone();
+                json_patch::merge(&mut after, &desired.body);
+                self.rehearsed = Some(Rehearsed { after, recreates: false });
+                return Ok(());
+            }
+            self.set_managers(resource, managers.changed()).await?;
+            result = self.apply(resource, &mut desired.body, self.options()).await;
+        }
+        let object = match result {
+            Err(error)
+                if error
+                    .causes
+                    .iter()
+                    .any(|cause| refusal::is_immutable(&cause.field, &cause.message)) =>
+            {
+                return self.recreate(resource, desired, &error, kept).await;
+            }
+            result => result.map_err(|error| self.halt(error, &desired.body))?,
+        };
+        self.wrote(&object, "update");
+        if let Some(rehearsed) = &mut self.rehearsed {
+            leaving.iter().for_each(|path| drop(fields::remove(&mut rehearsed.after, path)));
+        }
+        if let (Title::Adoption, Ok(live)) = (title, object.value()) {
+            let mut managers = Managers::of(live);
+            managers.end_sharing();
+            self.set_managers(resource, managers.changed()).await?;
+        }
+        Ok(())
+    }
+
+    /// An apply removes exactly the fields that we own and no longer send. Where that is not what
+    /// should go, this edits managedFields first. It gives the fields that it dooms.
+    async fn hand_over(
+        &mut self,
+        resource: &Resource,
+        desired: &Desired,
+        title: Title,
+    ) -> Result<Vec<Path>, Halt> {
+        let policy = &self.claim.passage.rule.policy;
+        let may_ignore_more =
+            policy.ignores_fields() && self.notes.author != Some(self.claim.passage.controller);
+        let reshaped = self
+            .case
+            .observed
+            .as_ref()
+            .and_then(Observed::copy)
+            .filter(|copy| copy.shape != desired.shape);
+        let edited = reshaped.filter(|copy| !copy.is_intact(&self.notes.accepted));
+        if title != Title::Predecessors && edited.is_none() && !may_ignore_more {
+            return Ok(Vec::new());
+        }
+        let live = self.read_unchanged(resource).await?;
+        let mut managers = Managers::of(&live);
+        let mut synced = live.clone();
+        if title == Title::Predecessors {
+            managers.take_from_predecessor();
+            // It copied these too, and removing one, such as a claim's volume, may be forbidden.
+            remove_allocated(&mut synced, &self.slot.kind);
+        }
+        policy.remove_ignored(&mut synced);
+        let is_dropped = |path: &Path| {
+            fields::get(&desired.body, path).is_none() && fields::get(&synced, path).is_some()
+        };
+        if let Some(copy) = edited {
+            let fields = managed::edited_fields(&live, &our_content(&live), copy.shape);
+            fields.iter().filter(|path| is_dropped(path)).for_each(|path| managers.take(path));
+        }
+        managers.keep_only(&synced);
+        self.set_managers(resource, managers.changed()).await?;
+        Ok(managers.our_fields().into_iter().filter(is_dropped).collect())
+    }
+
+    async fn recreate(
+        &mut self,
+        resource: &Resource,
+        desired: &mut Desired,
+        refusal: &ApiError,
+        kept: bool,
+    ) -> Result<(), Halt> {
+        if kept || !self.claim.passage.rule.policy.may_recreate(&self.slot.kind) {
+            let remedy = "delete the copy so that it is made again, or set spec.policy.onImmutableChange to Recreate, \
+                          which never replaces an adopted object, Namespace, CRD, PersistentVolume or claim";
+            return Err(Halt::Permanent(Trouble::new(
+                "Immutable",
+                self.masked(refusal, &desired.body),
+                remedy,
+            )));
+        }
+        fields::remove(&mut desired.body, &["metadata", "uid"]);
+        fields::remove(&mut desired.body, &["metadata", "resourceVersion"]);
+        // The server validates before it looks for the name, so "already exists" means valid.
+        match self.ledger.link.create(resource, &self.slot.key, &desired.body, DRY_RUN).await {
+            Err(error) if error.kind != ErrorKind::AlreadyExists => {
+                return Err(self.halt(error, &desired.body));
+            }
+            _ => {}
+        }
+        let Some(Observed { uid, resource_version, .. }) = self.current.take() else {
+            return Err(Halt::Stale);
+        };
+        let deleted = self
+            .ledger
+            .link
+            .delete(resource, &self.slot.key, &uid, &resource_version, self.options())
+            .await;
+        deleted.map_err(|error| self.halt(error, &Value::Null))?;
+        if self.rehearses {
+            self.rehearsed = Some(Rehearsed { after: desired.body.clone(), recreates: true });
+            return Ok(());
+        }
+        metrics::write(&self.claim.passage.rule.name, "delete");
+        self.create(resource, desired).await
+    }
+
+    async fn read_unchanged(&self, resource: &Resource) -> Result<Value, Halt> {
+        let live = self
+            .ledger
+            .link
+            .get(resource, &self.slot.key)
+            .await
+            .map_err(|error| self.halt(error, &Value::Null))?;
+        let known = self.current.as_ref().map(|known| &*known.resource_version);
+        let live = live.filter(|live| known == Some(&live.resource_version)).ok_or(Halt::Stale)?;
+        let unreadable = |error: crate::object::ObjectError| {
+            Trouble::new("Invalid", error.to_string(), "delete the copy")
+        };
+        live.value().cloned().map_err(|error| Halt::Permanent(unreadable(error)))
+    }
+
+    async fn set_managers(
+        &mut self,
+        resource: &Resource,
+        managers: Option<Value>,
+    ) -> Result<(), Halt> {
+        let Some(managers) = managers.filter(|_| !self.rehearses) else { return Ok(()) };
+        let mut patch = json!({"metadata": {"managedFields": managers}});
+        self.add_preconditions(&mut patch);
+        let object =
+            self.ledger.link.merge_patch(resource, &self.slot.key, &patch, self.options()).await;
+        let object = object.map_err(|error| self.halt(error, &Value::Null))?;
+        self.current = self.ledger.learn(self.slot, Some(&object), self.case.asked_at);
+        Ok(())
+    }
+}
