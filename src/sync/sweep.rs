@@ -288,9 +288,10 @@ impl Sweeper {
 
 impl Crew {
     async fn delete_all(self: Arc<Self>, batch: (u64, Box<str>), doomed: Vec<Doomed>) {
-        let delete = async |doomed: Doomed| {
-            if let Err(problem) = self.delete(&doomed).await {
-                let mut setbacks = self.setbacks.lock();
+        let crew = &*self;
+        let delete = |doomed: Doomed| async move {
+            if let Err(problem) = crew.delete(&doomed).await {
+                let mut setbacks = crew.setbacks.lock();
                 let failures = setbacks
                     .get(&doomed.uid)
                     .map_or(0, |setback| setback.failures.saturating_add(1));
@@ -300,9 +301,7 @@ impl Crew {
                 );
             }
         };
-        stream::iter(doomed)
-            .for_each_concurrent(self.engine.options.workers, |doomed| delete(doomed))
-            .await;
+        stream::iter(doomed).for_each_concurrent(self.engine.options.workers, delete).await;
         self.running.lock().remove(&batch);
         self.judge.signals.wake.notify_one();
     }

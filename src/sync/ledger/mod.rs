@@ -22,6 +22,9 @@ use crate::object::{Key, Object, Slot};
 use crate::plan::observed::{Accepted, Observed, Owner};
 use crate::plan::trouble::Trouble;
 
+/// When a namespace refused a copy, and why.
+type Refusal = (Instant, Arc<Trouble>);
+
 pub struct Ledger {
     pub id: u64,
     pub link: Arc<Link>,
@@ -29,7 +32,7 @@ pub struct Ledger {
     pub permits: Arc<Semaphore>,
     pub throttle: Throttle,
     /// Namespaces that lately refused a copy, so that one probe serves all that wait for them.
-    pub absent_namespaces: Mutex<HashMap<Arc<str>, (Instant, Arc<Trouble>)>>,
+    pub absent_namespaces: Mutex<HashMap<Arc<str>, Refusal>>,
     /// There may be work in the queue.
     pub work: Notify,
     name: Arc<str>,
