@@ -13,10 +13,10 @@ const DEFAULT_DELAY: Duration = Duration::from_secs(1);
 const MAX_DELAY: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 const DEFAULT_LIMIT: usize = 20;
 
+/// `onRuleDelete` is not here, because it also holds for a rule that does not compile.
 #[derive(Clone, Debug)]
 pub struct Policy {
     pub on_conflict: OnConflict,
-    pub on_rule_delete: OnDelete,
     pub on_immutable_change: OnImmutableChange,
     pub create_namespace: bool,
     pub deletion_delay: Duration,
@@ -59,7 +59,6 @@ impl Policy {
             ignore_fields: ignore_fields.collect(),
             on_conflict: spec.on_conflict.unwrap_or_default(),
             on_source_delete: spec.on_source_delete,
-            on_rule_delete: spec.on_rule_delete.unwrap_or(OnDelete::Orphan),
             on_immutable_change: spec.on_immutable_change.unwrap_or_default(),
             create_namespace: spec.create_namespace.unwrap_or(false),
             deletion_delay: errors.check("spec.policy.deletionDelay", delay).unwrap_or_default(),

@@ -156,7 +156,7 @@ fn policy_protects_kinds_that_hold_other_data() {
     let default = rule("{}").policy;
     assert_eq!(default.on_source_delete(&secret), OnDelete::Delete);
     assert_eq!(default.on_source_delete(&namespace), OnDelete::Orphan);
-    assert_eq!((default.on_conflict, default.on_rule_delete), (OnConflict::Skip, OnDelete::Orphan));
+    assert_eq!(default.on_conflict, OnConflict::Skip);
     assert_eq!((default.deletion_delay, default.deletion_limit), (Duration::from_secs(1), 20));
     assert!(!default.may_recreate(&secret) && !default.create_namespace);
 
