@@ -49,7 +49,11 @@ impl Reader {
                 cause: "holds a NUL character, which YAML does not allow".into(),
             });
         }
-        let options = granit_parser::options! { block_scalar_eof_without_line_feed: true };
+        let options = granit_parser::options! {
+            block_scalar_eof_without_line_feed: true,
+            // YAML ends a key after 1,024 characters; JSON does not.
+            simple_key_max_lookahead: 64 << 10,
+        };
         for event in Parser::new_from_str_with_options(text, options) {
             let (event, span) = event.map_err(|error| {
                 YamlError::at(lines_before + error.marker().line(), describe(&error, text))

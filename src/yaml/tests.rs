@@ -72,6 +72,8 @@ fn files_are_read_as_people_save_them() {
     let stream = "{\n\t\"a\":\"\\ud83d\\ude00\\/\u{7f}\u{85}\"\n}\n{\"b\":\n[1]}\n";
     assert_eq!(values(stream.as_bytes()), [json!({"a": "😀/\u{7f}\u{85}"}), json!({"b": [1]})]);
     assert_eq!(parse_documents(stream.as_bytes()).unwrap()[1].line_of("b[0]"), 5);
+    let long_key = json!({"k".repeat(5000): 1});
+    assert_eq!(values(long_key.to_string().as_bytes()), [long_key]);
     assert_eq!(
         decode(b"a: 1\nb: caf\xe9\n").unwrap_err().to_string(),
         "line 2: this is neither UTF-8 nor UTF-16 text; save the file as UTF-8"
