@@ -163,7 +163,7 @@ fn import(call: &Call, language: &str, parse: fn(&str) -> Option<Json>) -> Outco
         b'[' | b',' | b'-' => 2,
         _ => 0,
     };
-    call.budget.steps(text.bytes().map(cost).sum())?;
+    call.budget.steps(text.len() / 8 + text.bytes().map(cost).sum::<usize>())?;
     let json = parse(text).ok_or_else(|| {
         Fault::unsuitable(format!("the text is not {language} within the limits"))
     })?;

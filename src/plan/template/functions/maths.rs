@@ -56,6 +56,8 @@ fn floats(call: &Call, combine: impl Fn(f64, f64) -> f64) -> Outcome<Value> {
 /// Sprig computes these in decimal, so that 0.1 and 0.2 make 0.3. The exact result has no more
 /// decimals than its operands together, and rounding to that many removes the binary error.
 fn decimals(call: &Call, combine: fn(f64, f64) -> f64) -> Outcome<Value> {
+    // Printing a number exactly can take hundreds of digits.
+    call.budget.steps(10 * call.values.len())?;
     let decimals =
         |number: f64| number.to_string().split_once('.').map_or(0, |(_, fraction)| fraction.len());
     floats(call, |left, right| {

@@ -176,7 +176,7 @@ impl<'a> Search<'a> {
             let ahead = self.text.len() - found.get_match().end();
             self.call
                 .budget
-                .steps(1 + regex.captures_len() + ahead.saturating_mul(*weight) / 1024)
+                .steps(1 + regex.captures_len() + ahead.saturating_mul(*weight) / 256)
                 .map(|()| found)
         };
         regex.captures_iter(self.text).take(most).map(paid).collect()
