@@ -20,6 +20,10 @@ pub const CRD_RELEASE: &str = "kubeferry.io/release";
 pub const JOINED: &str = "kubeferry.io/joined";
 /// Label, with the value `true`, on a kubeconfig Secret that is to be imported.
 pub const IMPORT: &str = "kubeferry.io/cluster";
+/// Label on a Cluster that `--import` made: the source that found it.
+pub const IMPORTED: &str = "kubeferry.io/imported";
+/// Annotation on such a Cluster: its own name, which tells it from a copy that someone made of it.
+pub const IMPORTED_AS: &str = "kubeferry.io/imported-as";
 /// Label, with the value `cluster`, on Argo CD's cluster Secrets.
 pub const ARGOCD_SECRET_TYPE: &str = "argocd.argoproj.io/secret-type";
 /// Label on the Secrets that Cluster API keeps for a cluster.
@@ -37,5 +41,7 @@ pub const ORIGINAL_KIND: &str = "cluster-registry.k8s.cisco.com/original-group-v
 pub const ORIGINAL_NAME: &str = "cluster-registry.k8s.cisco.com/original-name";
 /// Label on a copy that a rule moved to another namespace.
 pub const ORIGINAL_NAMESPACE: &str = "cluster-registry.k8s.cisco.com/original-namespace";
+/// Label on the rules and the feature that hold a peer group together.
+pub const CORE_RESOURCE: &str = "cluster-registry-controller.k8s.cisco.com/core-sync-resource";
 /// The type of the predecessor's credential Secrets.
 pub const CREDENTIAL_SECRET_TYPE: &str = "k8s.cisco.com/cluster-registry-secret";

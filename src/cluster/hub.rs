@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::credentials::{CredentialError, Credentials, load_local};
 use super::link::State;
 use super::transport::Pool;
-use super::{ApiError, ErrorKind, Link, LinkOptions};
+use super::{ApiError, Link, LinkOptions};
 
 /// The hub's name while it has no Cluster object.
 pub const UNREGISTERED_NAME: &str = "local";
@@ -31,13 +31,6 @@ pub enum ConnectError {
     Kubeconfig(#[from] CredentialError),
     #[error(transparent)]
     Server(#[from] ApiError),
-}
-
-impl ConnectError {
-    /// Whether the server may yet come up, with nothing changed on our side.
-    pub fn is_transient(&self) -> bool {
-        matches!(self, Self::Server(error) if error.kind != ErrorKind::Unauthorized)
-    }
 }
 
 /// Finds a cluster as kubectl does, and learns its ID. The link never talks to any other.

@@ -19,11 +19,11 @@ mod requests;
 mod transport;
 
 pub use backoff::Backoff;
-pub use credentials::Credentials;
+pub use credentials::CredentialSecret;
 pub use discovery::Resource;
 pub use error::{ApiError, Cause, ErrorKind};
 pub use feed::{Event, Mirror, MirrorState, Observer, Query, Subscription};
 pub use hub::{ConnectError, Hub, UNREGISTERED_NAME, connect_hub};
 pub use link::{Link, LinkOptions};
-pub use registry::{Fleet, Member, Registry, RegistryOptions, arrived_by_sync};
+pub use registry::{Fleet, Member, Registry, RegistryOptions, cluster_kind, secret_kind};
 pub use requests::WriteOptions;

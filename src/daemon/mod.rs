@@ -3,8 +3,10 @@
 pub mod crds;
 mod events;
 mod http;
+mod import;
 mod lease;
 mod logging;
+mod peer;
 mod process;
 mod rule_status;
 mod rule_task;

@@ -15,6 +15,7 @@ use super::crds::{self, Gate};
 use super::http::{self, Need, Readiness};
 use super::lease::Candidate;
 use super::settings::Settings;
+use super::{import, peer};
 use crate::cluster::{self, Backoff, ConnectError, ErrorKind, Hub, Registry};
 use crate::metrics;
 
@@ -145,7 +146,12 @@ impl Daemon<'_> {
             sleep(backoff.delay()).await;
         };
         self.readiness.has(Need::Clusters);
-        super::rules::reconcile(self.hub, fleet, self.settings).await
+        let is_unsharded = self.settings.shard.is_none();
+        tokio::select! {
+            never = import::run(self.hub, self.settings), if is_unsharded => never,
+            never = peer::run(self.hub, fleet.clone(), self.settings), if is_unsharded => never,
+            never = super::rules::reconcile(self.hub, fleet, self.settings) => never,
+        }
     }
 }
 

@@ -10,7 +10,6 @@ use super::fields::decode_pem;
 use super::kubeconfig::{self, Kubeconfig};
 use super::{CredentialError, Credentials, Origin, Result, argocd, parse_server, refuse};
 use crate::api::ApiEndpoint;
-use crate::cluster::arrived_by_sync;
 use crate::names;
 use crate::object::Object;
 
@@ -40,7 +39,7 @@ impl CredentialSecret {
         Self {
             data: body.data.into_iter().flatten().filter_map(decode).collect(),
             is_argocd: secret.labels.get(names::ARGOCD_SECRET_TYPE).is_some_and(|t| t == "cluster"),
-            is_shared: arrived_by_sync(secret)
+            is_shared: secret.arrived_by_sync()
                 || body.type_.as_deref() == Some(names::CREDENTIAL_SECRET_TYPE),
         }
     }

@@ -1,1 +1,228 @@
+use std::time::Duration;
 
+use serde_json::{Value, json};
+
+use super::*;
+use crate::api::ApiEndpoint;
+use crate::cluster::transport::Pool;
+use crate::names;
+use crate::object::Object;
+
+const CANARY: &str = "canary-7f3a";
+
+const KUBECONFIG: &str = "\
+apiVersion: v1
+kind: Config
+current-context: canary-7f3a
+clusters:
+- name: east
+  cluster:
+    server: https://127.0.0.1:1/k8s/
+    proxy-url: http://me:canary-7f3a@127.0.0.1:2
+    insecure-skip-tls-verify: true
+users:
+- name: me
+  user:
+    token: canary-7f3a
+contexts:
+- name: canary-7f3a
+  context: {cluster: east, user: me}
+";
+
+fn secret(labels: Value, data: &[(&str, &[u8])]) -> CredentialSecret {
+    let data: Value = data.iter().map(|(key, value)| (*key, STANDARD.encode(value))).collect();
+    let metadata = json!({"name": "a", "labels": labels});
+    let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": data});
+    CredentialSecret::new(&Object::from_value(&secret).unwrap())
+}
+
+fn read(kubeconfig: impl AsRef<[u8]>) -> Result<Credentials> {
+    secret(json!({}), &[("kubeconfig", kubeconfig.as_ref())]).credentials(None, &["aws".into()])
+}
+
+fn argocd(config: Value, allowed: &[String]) -> Result<Credentials> {
+    let config = config.to_string();
+    let data: [(_, &[u8]); 2] =
+        [("server", b"https://127.0.0.1:1/\n"), ("config", config.as_bytes())];
+    secret(json!({names::ARGOCD_SECRET_TYPE: "cluster"}), &data).credentials(None, allowed)
+}
+
+fn with_user(user: &str) -> String {
+    KUBECONFIG.replace("token: canary-7f3a", user)
+}
+
+#[track_caller]
+fn assert_refused(outcome: Result<Credentials>, cause: &str) {
+    let message = outcome.err().unwrap_or_else(|| panic!("accepted despite {cause:?}")).0;
+    assert!(message.contains(cause) && !message.contains(CANARY), "{message}");
+}
+
+#[test]
+fn a_kubeconfig_means_the_same_however_it_was_saved() {
+    let expected = read(KUBECONFIG).unwrap();
+    assert_eq!(expected.server, "https://127.0.0.1:1/k8s");
+    assert!(expected.authorization == Authorization::Fixed(bearer(CANARY).unwrap()));
+    let utf16 = format!("\u{feff}{KUBECONFIG}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let forms: [Vec<u8>; _] = [
+        utf16,
+        format!("\u{feff}# east\r\n---\r\n{}", KUBECONFIG.replace('\n', "\r\n")).into(),
+        format!("{:#}", crate::yaml::parse_value(KUBECONFIG).unwrap()).replace("  ", "\t").into(),
+        with_user("token: |\n      canary-7f3a").into(),
+        with_user("token: canary-7f3a\n    client-key: ''\n    exec: null").into(),
+        KUBECONFIG.replace("current-context: canary-7f3a", "current-context: ''").into(),
+        KUBECONFIG
+            .replace("current-context: canary-7f3a", "")
+            .split("contexts:")
+            .next()
+            .unwrap()
+            .into(),
+        KUBECONFIG.replace("east", "2024").into(),
+        KUBECONFIG.replace("https://127", "127").into(),
+    ];
+    for (index, form) in forms.iter().enumerate() {
+        assert!(read(form).as_ref() == Ok(&expected), "form {index}: {:?}", read(form).err());
+    }
+}
+
+#[test]
+fn an_ambiguous_or_broken_kubeconfig_is_refused_with_its_cause_and_no_value() {
+    let second_context = format!("{KUBECONFIG}- name: other\n  context: {{cluster: east}}\n");
+    for (kubeconfig, cause) in [
+        (second_context.replace("current-context", "#"), "2 contexts and no current-context"),
+        (second_context.replace("other", CANARY), "defined twice"),
+        (format!("{KUBECONFIG}---\n{KUBECONFIG}"), "2 documents"),
+        (KUBECONFIG.repeat(2), "repeats a key"),
+        (STANDARD.encode(KUBECONFIG), "base64 twice"),
+        (String::new(), "names no cluster"),
+        (KUBECONFIG.replace("user: me", "user: you"), "not among its users"),
+        (KUBECONFIG.replace("https://", "https://me:canary-7f3a@"), "user name"),
+        (KUBECONFIG.replace(":1/", ":99999/"), "server address"),
+        (KUBECONFIG.replace("proxy-url: http:", "certificate-authority-data: AAAA #"), "both"),
+        (with_user("token: \"canary-7f3a\\nmore\""), "line break"),
+        (with_user("token: 0123"), "quotes"),
+        (with_user("token: REDACTED"), "--flatten"),
+        (with_user("token: canary-7f3a\n    username: me"), "keep one"),
+        (with_user("token: [canary-7f3a"), "line"),
+        (with_user("client-key-data: canary-7f3a"), "not base64"),
+        (with_user("client-key-data: AAAA"), "no certificate"),
+    ] {
+        assert_refused(read(kubeconfig), cause);
+    }
+}
+
+#[test]
+fn a_kubeconfig_from_a_secret_reads_no_file_and_runs_only_what_is_allowed() {
+    for field in ["tokenFile", "client-key", "client-certificate"] {
+        assert_refused(
+            read(with_user(&format!("{field}: a-file"))),
+            &format!("{field} names a file"),
+        );
+    }
+    let authority =
+        KUBECONFIG.replace("insecure-skip-tls-verify: true", "certificate-authority: a");
+    assert_refused(read(authority), "certificate-authority names a file");
+    assert_refused(
+        read(with_user("auth-provider: {name: gcp, config: {cmd-path: aws}}")),
+        "never run",
+    );
+    for command in ["sh", "./aws", "/tmp/aws", "aws canary-7f3a"] {
+        let exec = format!("exec: {{command: {command}, args: [canary-7f3a]}}");
+        assert_refused(read(with_user(&exec)), "--allow-exec-plugin");
+    }
+    let with_variable = |name| {
+        read(with_user(&format!("exec: {{command: aws, env: [{{name: '{name}', value: a}}]}}")))
+    };
+    for name in ["PATH", "LD_PRELOAD", "PYTHONPATH", "PATH=/tmp:"] {
+        assert_refused(with_variable(name), "env");
+    }
+    for name in ["AWS_PROFILE", "ENVIRONMENT"] {
+        assert!(matches!(with_variable(name).unwrap().authorization, Authorization::Plugin(_)));
+    }
+}
+
+#[test]
+fn the_kubeconfig_is_found_under_any_usual_key_or_the_only_one() {
+    let (good, other) = (KUBECONFIG.as_bytes(), ("token", CANARY.as_bytes()));
+    for key in ["kubeconfig", "value", "value.yaml", "config"] {
+        assert!(secret(json!({}), &[(key, good), other]).credentials(None, &[]).is_ok(), "{key}");
+    }
+    assert!(secret(json!({}), &[("east", good)]).credentials(None, &[]).is_ok());
+    assert_refused(secret(json!({}), &[("east", good), other]).credentials(None, &[]), "2 keys");
+}
+
+#[test]
+fn argo_cds_format_is_told_by_its_label_and_its_plugins_need_allowing() {
+    let tls = json!({"caData": "UE\nVN", "serverName": "api"});
+    let credentials = argocd(json!({"bearerToken": CANARY, "tlsClientConfig": tls}), &[]).unwrap();
+    assert_eq!(credentials.certificate_authority.unwrap(), b"PEM");
+    assert_eq!(credentials.tls_server_name.unwrap(), "api");
+    assert!(credentials.authorization == Authorization::Fixed(bearer(CANARY).unwrap()));
+
+    let aws = json!({"awsAuthConfig": {"clusterName": "east", "roleARN": "--x"}});
+    let args = ["eks", "get-token", "--output=json", "--cluster-name=east", "--role-arn=--x"];
+    let plugin = Box::new(ExecPlugin::new("aws", args.map(String::from).into()));
+    assert!(
+        argocd(aws.clone(), &["aws".into()]).unwrap().authorization
+            == Authorization::Plugin(plugin)
+    );
+    assert_refused(argocd(aws, &[]), "`aws`");
+    assert_refused(
+        argocd(json!({"execProviderConfig": {"command": "sh"}}), &["aws".into()]),
+        "`sh`",
+    );
+    assert_refused(argocd(json!(CANARY), &[]), "JSON");
+}
+
+#[test]
+fn the_endpoint_is_the_first_of_our_network_else_the_last_of_none() {
+    let endpoints =
+        [("", "a"), ("lan", "b"), ("lan", "c"), ("", "d"), ("wan", "e")].map(|(net, at)| {
+            ApiEndpoint {
+                client_network: Some(net.into()),
+                server_address: Some(at.into()),
+                ca_bundle: None,
+            }
+        });
+    let server = |network| {
+        let secret = secret(json!({}), &[("kubeconfig", KUBECONFIG.as_bytes())]);
+        secret.credentials(choose_endpoint(&endpoints, network), &[]).unwrap().server
+    };
+    assert_eq!([server("lan"), server("other")], ["https://b", "https://d"]);
+}
+
+#[test]
+fn local_files_merge_as_in_kubectl_and_may_name_files_beside_them() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("token"), "from-a-file\n").unwrap();
+    let first = "users: [{name: me, user: {tokenFile: token}}]\n\
+                 contexts: [{name: web, context: {cluster: east, user: me, namespace: shop}}]";
+    let origin = Origin::File { folder: folder.path() };
+    let files = [first, KUBECONFIG]
+        .map(|text| kubeconfig::Kubeconfig::parse(text.as_bytes(), origin).unwrap());
+    let (credentials, namespace) = kubeconfig::resolve(&files, Some("web")).unwrap();
+    assert!(credentials.authorization == Authorization::TokenFile(folder.path().join("token")));
+    assert_eq!(namespace.unwrap(), "shop");
+    assert_refused(kubeconfig::resolve(&files, Some("wbe")).map(|found| found.0), "\"wbe\"");
+}
+
+#[test]
+fn no_damage_to_a_kubeconfig_makes_a_panic_or_an_error_that_quotes_it() {
+    let pieces =
+        ["\n", ": ", "- ", "\"", "'", "[", "{", "&a ", "*a", "!x ", "|", "\t", "\0", "é", "@"];
+    let mut refused = 0;
+    for seed in 0..3000 {
+        let (mut rng, mut bytes) = (fastrand::Rng::with_seed(seed), KUBECONFIG.as_bytes().to_vec());
+        for _ in 0..rng.usize(1..4) {
+            let start = rng.usize(..bytes.len());
+            let end = (start + rng.usize(..12)).min(bytes.len());
+            bytes.splice(start..end, pieces[rng.usize(..pieces.len())].bytes());
+        }
+        let pool =
+            read(&bytes).and_then(|credentials| Pool::new(credentials, None, Duration::ZERO));
+        if let Err(error) = pool {
+            assert!(!error.0.contains(CANARY), "seed {seed}: {error}");
+            refused += 1;
+        }
+    }
+    assert!((1..3000).contains(&refused), "{refused} were refused");
+}

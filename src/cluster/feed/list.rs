@@ -41,6 +41,9 @@ impl Link {
     }
 
     /// The version that the server's storage has reached, from a list of one item.
+    ///
+    /// `NotOlderThan` would ask the watch cache, which for a quiet kind lags behind our last list
+    /// unless etcd reports progress, and then answers just as a restored server does.
     pub(super) async fn current_version(
         &self,
         resource: &Resource,

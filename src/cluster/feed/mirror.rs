@@ -27,8 +27,13 @@ pub struct Mirror {
 
 impl Mirror {
     pub fn start(link: &Arc<Link>, query: Query) -> Self {
+        Self::of_those(link, query, |_| true)
+    }
+
+    /// Keeps only the objects that are `wanted`, where no selector can tell them.
+    pub fn of_those(link: &Arc<Link>, query: Query, wanted: fn(&Object) -> bool) -> Self {
         let (state, states) = watch::channel(MirrorState::default());
-        let keeper = Arc::new(Keeper { state, listing: Mutex::default() });
+        let keeper = Arc::new(Keeper { wanted, state, listing: Mutex::default() });
         Self { states, _subscription: link.subscribe(query, keeper) }
     }
 
@@ -45,6 +50,7 @@ impl Mirror {
 }
 
 struct Keeper {
+    wanted: fn(&Object) -> bool,
     state: watch::Sender<MirrorState>,
     listing: Mutex<BTreeMap<Key, Arc<Object>>>,
 }
@@ -53,6 +59,7 @@ impl Observer for Keeper {
     fn observe(&self, event: Event<'_>) {
         match event {
             Event::ListStarted(_) => self.listing.lock().clear(),
+            Event::Listed(object) if !(self.wanted)(object) => {}
             Event::Listed(object) => {
                 let known = self.state.borrow().objects.get(&object.key).cloned();
                 let unchanged = known.filter(|known| known.json() == object.json());
@@ -63,12 +70,12 @@ impl Observer for Keeper {
                 let objects = std::mem::take(&mut *self.listing.lock());
                 self.state.send_replace(MirrorState { objects, listed: true, error: None });
             }
-            Event::Changed(object) => self.state.send_modify(|state| {
+            Event::Changed(object) if (self.wanted)(object) => self.state.send_modify(|state| {
                 state.objects.insert(object.key.clone(), Arc::new(object.clone()));
             }),
-            Event::Deleted(object) => self.state.send_modify(|state| {
-                state.objects.remove(&object.key);
-            }),
+            Event::Changed(object) | Event::Deleted(object) => {
+                self.state.send_if_modified(|state| state.objects.remove(&object.key).is_some());
+            }
             Event::Broken(error) => {
                 self.listing.lock().clear();
                 self.state.send_modify(|state| state.error = Some(error.clone()));

@@ -9,6 +9,8 @@ mod list;
 mod mirror;
 mod readers;
 mod splitter;
+#[cfg(test)]
+mod tests;
 mod watch;
 
 use std::collections::HashMap;

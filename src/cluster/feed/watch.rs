@@ -89,7 +89,7 @@ struct Line<'a> {
     object: &'a RawValue,
 }
 
-fn parse_change(line: &[u8], kind: &Kind) -> Result<Change, ApiError> {
+pub(super) fn parse_change(line: &[u8], kind: &Kind) -> Result<Change, ApiError> {
     let malformed = || ApiError::unavailable(format!("the watch of {kind} sent a malformed event"));
     let Line { type_, object } = serde_json::from_slice(line).map_err(|_| malformed())?;
     let json = object.get().as_bytes();

@@ -20,8 +20,10 @@ use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{ApiError, Hub, Link, LinkOptions};
-use crate::names;
-use crate::object::{Key, Object, StringMap};
+use crate::object::{Key, StringMap};
+
+pub use roster::cluster_kind;
+pub use secrets::secret_kind;
 
 #[derive(Clone, Debug)]
 pub struct RegistryOptions {
@@ -75,13 +77,6 @@ pub struct Fleet {
     pub spokes: BTreeMap<String, Arc<Member>>,
     /// The hub's Secrets that Clusters refer to.
     pub credential_secrets: Arc<BTreeSet<Key>>,
-}
-
-/// Whether some rule, ours or the predecessor's, put this object here.
-pub fn arrived_by_sync(object: &Object) -> bool {
-    object.annotations.contains_key(names::MARK)
-        || object.annotations.contains_key(names::OWNER)
-        || object.labels.contains_key(names::OWNER)
 }
 
 /// Its tasks end, and its spokes' links close, when it is dropped.

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::arrived_by_sync;
 use crate::api::{ClusterSpec, ClusterStatus};
 use crate::names;
 use crate::object::{Key, Object};
@@ -54,10 +53,6 @@ impl Record {
 
     pub fn is_disabled(&self) -> bool {
         self.object.annotations.contains_key(names::CLUSTER_DISABLED)
-    }
-
-    pub fn arrived_by_sync(&self) -> bool {
-        arrived_by_sync(&self.object)
     }
 
     pub fn former_ids(&self) -> &[String] {

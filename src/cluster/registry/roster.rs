@@ -18,8 +18,8 @@ use crate::cluster::credentials::choose_endpoint;
 use crate::cluster::hub::UNREGISTERED_NAME;
 use crate::cluster::link::State;
 use crate::cluster::{ApiError, Hub, Link, Mirror, Query};
-use crate::metrics;
 use crate::object::{Key, Kind, Object, StringMap};
+use crate::{metrics, names};
 
 /// A pass reads every Cluster, so the changes of a fleet that is starting are taken in batches.
 const PAUSE_PER_CLUSTER: Duration = Duration::from_micros(100);
@@ -250,7 +250,8 @@ impl Entry {
         };
         let member = self.member.take().filter(is_current).unwrap_or_else(|| {
             // Another cluster cannot hand the hub a past, nor stop it from being a target.
-            let speaks_for_hub = hub.is_some() && record.arrived_by_sync();
+            let speaks_for_hub =
+                hub.is_some() && record.object.annotations.contains_key(names::MARK);
             Arc::new(Member {
                 name: record.name().into(),
                 id: self.held_id.clone(),
@@ -258,7 +259,7 @@ impl Entry {
                 labels: record.object.labels.clone(),
                 object: record.view.clone(),
                 is_hub: hub.is_some(),
-                arrived_by_sync: hub.is_none() && record.arrived_by_sync(),
+                arrived_by_sync: hub.is_none() && record.object.arrived_by_sync(),
                 link: link.clone(),
             })
         });
@@ -306,7 +307,7 @@ fn course(
     let refuse = |state, message: String| Course::Refuse(Problem { state, message });
     let spec = match (&record.spec, older) {
         _ if record.is_disabled() => {
-            let annotation = crate::names::CLUSTER_DISABLED;
+            let annotation = names::CLUSTER_DISABLED;
             return refuse(Disabled, format!("disabled: remove the annotation {annotation}"));
         }
         (Err(error), _) => return refuse(Failed, error.clone()),
@@ -328,7 +329,9 @@ fn course(
         Lookup::Refused(error) => format!("cannot be read: {error}; {}", error.remedy()),
         // Or a spoke could have any of the hub's credentials sent to an address of its choice.
         Lookup::Found(secret)
-            if record.arrived_by_sync() && !secret.is_shared && endpoint.is_some_and(redirects) =>
+            if record.object.arrived_by_sync()
+                && !secret.is_shared
+                && endpoint.is_some_and(redirects) =>
         {
             "is the hub's own, so a Cluster that arrived by sync may not send it to another \
              endpoint: register this cluster in the hub itself"

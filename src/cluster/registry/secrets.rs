@@ -53,7 +53,7 @@ struct State {
     must_poll: bool,
 }
 
-fn secret_kind() -> Kind {
+pub fn secret_kind() -> Kind {
     Kind::new("", "v1", "Secret")
 }
 

@@ -30,13 +30,23 @@ pub enum Connection {
     /// One stream; the count of the `Arc` is how many are in use.
     Http2(Arc<http2::SendRequest<Full<Bytes>>>),
     Http1(http1::SendRequest<Full<Bytes>>),
+    /// To a server that closes after every answer. The proof came just before, on its own connection.
+    SingleUse(http1::SendRequest<Full<Bytes>>),
 }
 
 impl Connection {
-    pub async fn http1(stream: Box<dyn Io>) -> hyper::Result<Self> {
+    pub async fn http1(stream: Box<dyn Io>, is_single_use: bool) -> hyper::Result<Self> {
         let (sender, driver) = http1::handshake(TokioIo::new(stream)).await?;
         tokio::spawn(driver);
-        Ok(Self::Http1(sender))
+        Ok(if is_single_use { Self::SingleUse(sender) } else { Self::Http1(sender) })
+    }
+
+    /// Whether the server hung up after its last answer.
+    pub async fn has_closed(&mut self) -> bool {
+        match self {
+            Self::Http2(sender) => sender.is_closed(),
+            Self::Http1(sender) | Self::SingleUse(sender) => sender.ready().await.is_err(),
+        }
     }
 
     /// The caller runs the driver, which learns the server's stream limit with the first answer.
@@ -60,7 +70,7 @@ impl Connection {
             Self::Http2(sender) => {
                 http2::SendRequest::clone(sender).try_send_request(request).await
             }
-            Self::Http1(sender) => {
+            Self::Http1(sender) | Self::SingleUse(sender) => {
                 // If it has closed, sending fails and says that the request never left.
                 _ = sender.ready().await;
                 sender.try_send_request(request).await

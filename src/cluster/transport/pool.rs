@@ -198,9 +198,13 @@ impl Pool {
         let failed = |error: hyper::Error| self.unreachable(&root_cause(&error));
         self.speaks_http1.store(!dialed.speaks_http2, Ordering::Relaxed);
         if !dialed.speaks_http2 {
-            let mut connection = Connection::http1(dialed.stream).await.map_err(failed)?;
+            let mut connection = Connection::http1(dialed.stream, false).await.map_err(failed)?;
             self.prove(&mut connection, header, deadline).await?;
-            return Ok(connection);
+            if !connection.has_closed().await {
+                return Ok(connection);
+            }
+            let again = self.dialer.dial().await.map_err(|cause| self.unreachable(&cause))?;
+            return Connection::http1(again.stream, true).await.map_err(failed);
         }
         let (mut connection, mut driver) =
             Connection::http2(dialed.stream).await.map_err(failed)?;
@@ -284,7 +288,7 @@ impl Pool {
             .header(USER_AGENT, HeaderValue::from_static(AGENT))
             .header(ACCEPT, HeaderValue::from_static("application/json, */*"));
         builder = match (connection, self.credentials.server.authority()) {
-            (Connection::Http1(_), Some(authority)) => builder
+            (Connection::Http1(_) | Connection::SingleUse(_), Some(authority)) => builder
                 .uri([&*self.prefix, &request.path].concat())
                 .header(HOST, authority.as_str()),
             _ => builder.uri([&*self.origin, &self.prefix, &request.path].concat()),

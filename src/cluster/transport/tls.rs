@@ -19,6 +19,10 @@ use rustls::{
 
 use crate::cluster::credentials::{ClientCertificate, CredentialError, Credentials};
 
+#[expect(
+    deprecated,
+    reason = "ring lacks post-quantum key exchange, but is the provider that kube brings"
+)]
 static PROVIDER: LazyLock<Arc<CryptoProvider>> =
     LazyLock::new(|| Arc::new(rustls::crypto::ring::default_provider()));
 

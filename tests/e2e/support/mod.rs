@@ -63,6 +63,11 @@ pub fn labelled(mut object: Value, labels: &[(&str, &str)]) -> Value {
     object
 }
 
+/// Whether a call lists ConfigMaps, other than for the one item that tells the server's version.
+pub fn is_full_list(call: &Call) -> bool {
+    call.is("list", "configmaps") && !call.query.split('&').any(|pair| pair == "limit=1")
+}
+
 /// An object's UID.
 #[track_caller]
 pub fn uid(object: &Value) -> &str {

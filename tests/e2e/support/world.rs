@@ -160,6 +160,15 @@ impl World {
         self.hub.clusters().wait(name, |cluster| cluster["status"]["state"] == state)
     }
 
+    /// Waits until a Cluster has this state and this text in its message, and returns it.
+    #[track_caller]
+    pub fn wait_cluster_problem(&self, name: &str, state: &str, text: &str) -> Value {
+        self.hub.clusters().wait(name, |cluster| {
+            let message = cluster["status"]["message"].as_str().unwrap_or_default();
+            cluster["status"]["state"] == state && message.contains(text)
+        })
+    }
+
     /// A [`barrier`] with the ConfigMap [`BARRIER`], which some rule must copy.
     #[track_caller]
     pub fn barrier(&self, source: &Client, target: &Client) {

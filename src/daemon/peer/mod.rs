@@ -1,0 +1,176 @@
+//! Peer groups: every cluster runs the daemon, publishes how to read it, and pulls the others'
+//! Clusters, Secrets and rules through three ordinary rules.
+
+mod objects;
+mod reader;
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use serde_json::{Value, json};
+use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
+use tracing::{info, warn};
+
+use super::settings::Settings;
+use crate::api::{GROUP, VERSION};
+use crate::cluster::{
+    ApiError, Backoff, ErrorKind, Fleet, Hub, Link, Member, Mirror, Query, WriteOptions,
+    cluster_kind, secret_kind,
+};
+use crate::names;
+use crate::object::{Key, Kind, Object};
+
+const BETWEEN_PASSES: Duration = Duration::from_millis(200);
+
+pub async fn run(hub: &Hub, fleet: watch::Receiver<Arc<Fleet>>, settings: &Settings) -> Infallible {
+    if !settings.peer_group {
+        return std::future::pending().await;
+    }
+    let core = |kind| {
+        Mirror::of_those(&hub.link, Query::all(Kind::new(GROUP, VERSION, kind)), objects::is_core)
+    };
+    let secrets =
+        Query { namespace: Some(settings.namespace.clone()), ..Query::all(secret_kind()) };
+    let mut peer = Peer {
+        hub,
+        settings,
+        fleet,
+        rules: core("ResourceSyncRule"),
+        features: core("ClusterFeature"),
+        secrets: Mirror::of_those(&hub.link, secrets, reader::is_of_interest),
+        unprovisioned: settings.provision_local_cluster.as_deref(),
+    };
+    let mut backoff = Backoff::up_to(Duration::from_secs(15));
+    let mut warned = Vec::new();
+    loop {
+        let problems = peer.pass().await;
+        for problem in problems.iter().filter(|problem| !warned.contains(*problem)) {
+            warn!("peer group: {problem}");
+        }
+        warned = problems;
+        sleep(BETWEEN_PASSES).await;
+        if warned.is_empty() {
+            backoff.reset();
+            peer.changed().await;
+        } else {
+            _ = timeout(backoff.delay(), peer.changed()).await;
+        }
+    }
+}
+
+struct Peer<'a> {
+    hub: &'a Hub,
+    settings: &'a Settings,
+    fleet: watch::Receiver<Arc<Fleet>>,
+    rules: Mirror,
+    features: Mirror,
+    secrets: Mirror,
+    /// The local Cluster is made once, so that to delete it is to leave the group.
+    unprovisioned: Option<&'a str>,
+}
+
+impl Peer<'_> {
+    async fn changed(&mut self) {
+        tokio::select! {
+            Ok(()) = self.fleet.changed() => {}
+            () = self.rules.changed() => {}
+            () = self.features.changed() => {}
+            () = self.secrets.changed() => {}
+        }
+    }
+
+    /// Does what can be done, and returns what could not.
+    async fn pass(&mut self) -> Vec<String> {
+        let fleet = self.fleet.borrow_and_update().clone();
+        let mut outcomes = vec![self.provision(&fleet).await];
+        let metadata = &fleet.hub.object["metadata"];
+        // A peer's idea of this cluster does not decide where our token is put.
+        let is_our_own = metadata["annotations"][names::MARK].is_null();
+        if metadata["uid"].is_string() && metadata["deletionTimestamp"].is_null() && is_our_own {
+            outcomes.push(self.keep_core_objects(&fleet.hub).await);
+            if self.settings.manage_local_cluster_secret {
+                let kept = reader::keep(self.hub, &fleet.hub, &self.secrets, self.settings).await;
+                outcomes.push(kept.context("cannot publish the reader Secret"));
+            }
+        }
+        outcomes.into_iter().filter_map(Result::err).map(|error| format!("{error:#}")).collect()
+    }
+
+    async fn provision(&mut self, fleet: &Fleet) -> anyhow::Result<()> {
+        let Some(name) = self.unprovisioned else { return Ok(()) };
+        let is_registered = fleet.hub.object["metadata"]["uid"].is_string();
+        if fleet.spokes.contains_key(name) {
+            warn!("peer group: the Cluster {name} exists, but does not have this cluster's ID");
+        } else if is_registered && fleet.hub.name != name {
+            warn!("peer group: this cluster is already registered as {}", fleet.hub.name);
+        } else if !is_registered {
+            let body = objects::local_cluster(name, &self.hub.id, self.settings);
+            let created = async {
+                let (hub, key) = (&self.hub.link, Key::new("", name));
+                let resource = hub.resource(&cluster_kind()).await?;
+                hub.create(&resource, &key, &body, WriteOptions::default()).await
+            };
+            created.await.with_context(|| format!("cannot create the Cluster {name}"))?;
+            info!(cluster = name, "registered this cluster");
+        }
+        self.unprovisioned = None;
+        Ok(())
+    }
+
+    async fn keep_core_objects(&self, local: &Member) -> anyhow::Result<()> {
+        let hub = &self.hub.link;
+        for rule in objects::core_rules(local, &self.settings.namespace) {
+            if let Some(stored) = look_up(&self.rules, &rule)? {
+                keep(hub, stored.as_deref(), rule).await.context("cannot write a core rule")?;
+            }
+        }
+        let feature = objects::core_feature(local);
+        let kept = match look_up(&self.features, &feature)? {
+            Some(stored) if self.settings.core_resources_source_enabled => {
+                keep(hub, stored.as_deref(), feature).await
+            }
+            Some(Some(stored)) => {
+                let (resource, version) =
+                    (hub.resource(&stored.kind).await?, &stored.resource_version);
+                let options = WriteOptions::default();
+                Ok(hub.delete(&resource, &stored.key, &stored.uid, version, options).await?)
+            }
+            _ => Ok(()),
+        };
+        kept.context("cannot write the core ClusterFeature")
+    }
+}
+
+/// What a mirror has under this manifest's name, once it has been listed.
+fn look_up(mirror: &Mirror, manifest: &Value) -> Result<Option<Option<Arc<Object>>>, ApiError> {
+    let state = mirror.borrow();
+    let key = Key::new("", manifest["metadata"]["name"].as_str().unwrap_or_default());
+    state.error.clone().map_or(Ok(state.listed.then(|| state.objects.get(&key).cloned())), Err)
+}
+
+/// Applies a manifest, unless the stored object already says all that it says.
+async fn keep(hub: &Link, stored: Option<&Object>, mut manifest: Value) -> anyhow::Result<()> {
+    if stored.and_then(|stored| stored.value().ok()).is_some_and(|it| includes(it, &manifest)) {
+        return Ok(());
+    }
+    let Object { kind, key, .. } = Object::from_value(&manifest)?;
+    // With the version `1` an apply only creates.
+    manifest["metadata"]["resourceVersion"] = json!(stored.map_or("1", |it| &it.resource_version));
+    match hub.apply(&*hub.resource(&kind).await?, &key, &manifest, WriteOptions::default()).await {
+        Ok(_) => info!(%kind, name = %key, "wrote an object of the peer group"),
+        // The watch brings the newer object.
+        Err(error) if error.kind == ErrorKind::Conflict => {}
+        Err(error) => anyhow::bail!("{error}; {}", error.remedy()),
+    }
+    Ok(())
+}
+
+fn includes(whole: &Value, part: &Value) -> bool {
+    match part {
+        Value::Object(fields) => fields.iter().all(|(name, part)| includes(&whole[name], part)),
+        _ => whole == part,
+    }
+}

@@ -1,0 +1,159 @@
+//! The reader Secret: a kubeconfig with which peers read this cluster.
+
+use std::sync::Arc;
+
+use anyhow::{Context, bail};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::objects;
+use crate::api::{ApiEndpoint, ClusterSpec};
+use crate::cluster::{CredentialSecret, Hub, Member, Mirror, secret_kind};
+use crate::daemon::settings::Settings;
+use crate::object::{Key, Kind, Object};
+use crate::{names, yaml};
+
+const TOKEN_TYPE: &str = "kubernetes.io/service-account-token";
+const TOKEN_ACCOUNT: &str = "kubernetes.io/service-account.name";
+
+/// Whether a Secret of the daemon's namespace may be the token's or the reader Secret.
+pub fn is_of_interest(secret: &Object) -> bool {
+    has_type(secret, TOKEN_TYPE) || has_type(secret, names::CREDENTIAL_SECRET_TYPE)
+}
+
+fn has_type(secret: &Object, type_: &str) -> bool {
+    secret.value().is_ok_and(|secret| secret["type"] == type_)
+}
+
+pub async fn keep(
+    hub: &Hub,
+    local: &Member,
+    secrets: &Mirror,
+    settings: &Settings,
+) -> anyhow::Result<()> {
+    let spec = ClusterSpec::deserialize(&local.object["spec"]).unwrap_or_default();
+    let reference = spec.auth_info.and_then(|info| info.secret_ref).unwrap_or_default();
+    let Some((namespace, name)) = reference.namespace.zip(reference.name) else { return Ok(()) };
+    let key = Key::new(&namespace, &name);
+    let secrets = secrets.borrow().clone();
+    if let Some(error) = secrets.error {
+        bail!("{error}; {}", error.remedy());
+    }
+    if !secrets.listed {
+        return Ok(());
+    }
+    let account = &settings.reader_service_account_name;
+    let is_the_accounts = |secret: &&Arc<Object>| {
+        has_type(secret, TOKEN_TYPE) && secret.annotations.get(TOKEN_ACCOUNT) == Some(account)
+    };
+    let mut issued = secrets.objects.values().filter(is_the_accounts).peekable();
+    if issued.peek().is_none() {
+        return ask_for_token(hub, settings).await;
+    }
+    let mut issued = issued.map(|secret| CredentialSecret::new(secret));
+    let Some(issued) = issued.find(|secret| secret.text("token").is_some()) else {
+        bail!("waiting for kube-controller-manager to issue a token for the account {account}");
+    };
+
+    let is_for_anyone =
+        |it: &&ApiEndpoint| it.client_network.as_deref().unwrap_or_default().is_empty();
+    let endpoint = spec.kubernetes_api_endpoints.iter().find(is_for_anyone);
+    let mut cluster = json!({"server": server(hub, endpoint, settings).await?});
+    if let Some(bundle) = authorities(hub, &issued, endpoint) {
+        cluster["certificate-authority-data"] = json!(STANDARD.encode(bundle));
+    }
+    let kubeconfig = yaml::to_string(&json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [{"name": local.name, "cluster": cluster}],
+        "users": [{"name": account, "user": {"token": issued.text("token")}}],
+        "contexts": [{"name": local.name, "context": {"cluster": local.name, "user": account}}],
+        "current-context": local.name,
+    }));
+    let mut manifest = json!({
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "metadata": objects::published(&name, &hub.id),
+        "type": names::CREDENTIAL_SECRET_TYPE,
+        "data": {"kubeconfig": STANDARD.encode(kubeconfig)},
+    });
+    manifest["metadata"]["namespace"] = json!(namespace);
+
+    let stored = match secrets.objects.get(&key) {
+        Some(stored) => Some(stored.clone()),
+        None => hub.link.get(&*hub.link.resource(&secret_kind()).await?, &key).await?.map(Arc::new),
+    };
+    let is_foreign = |stored: &Object| {
+        !has_type(stored, names::CREDENTIAL_SECRET_TYPE)
+            || stored.annotations.contains_key(names::MARK)
+    };
+    if stored.as_deref().is_some_and(is_foreign) {
+        bail!("the Secret {key} is someone else's: name another in the local Cluster's secretRef");
+    }
+    super::keep(&hub.link, stored.as_deref(), manifest).await
+}
+
+/// Makes the empty Secret that Kubernetes fills with a token. Unlike a requested token it does not
+/// expire, so a peer that was away for long can still come back.
+async fn ask_for_token(hub: &Hub, settings: &Settings) -> anyhow::Result<()> {
+    let (namespace, account) = (&settings.namespace, &settings.reader_service_account_name);
+    let accounts = hub.link.resource(&Kind::new("", "v1", "ServiceAccount")).await?;
+    hub.link.get(&accounts, &Key::new(namespace, account)).await?.with_context(|| {
+        format!("there is no ServiceAccount {namespace}/{account}: create it, or set --reader-service-account-name")
+    })?;
+    let manifest = json!({
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "metadata": {
+            "name": format!("{account}-token"),
+            "namespace": namespace,
+            "annotations": {TOKEN_ACCOUNT: account},
+        },
+        "type": TOKEN_TYPE,
+    });
+    super::keep(&hub.link, None, manifest).await?;
+    bail!("waiting for a token in the Secret {namespace}/{account}-token")
+}
+
+/// The address that peers are to use.
+async fn server(
+    hub: &Hub,
+    endpoint: Option<&ApiEndpoint>,
+    settings: &Settings,
+) -> anyhow::Result<String> {
+    let listed = endpoint.and_then(|endpoint| endpoint.server_address.clone());
+    let given = listed.filter(|it| !it.is_empty()).or(settings.apiserver_endpoint_address.clone());
+    let address = match given {
+        Some(address) => address,
+        None => advertised(&hub.link.get_json("/api").await?)
+            .map_or_else(|| hub.credentials().server.to_string(), String::from),
+    };
+    let scheme = if address.contains("://") { "" } else { "https://" };
+    Ok(format!("{scheme}{}", address.trim_end_matches('/')))
+}
+
+fn advertised(api: &Value) -> Option<&str> {
+    let mut addresses = api["serverAddressByClientCIDRs"].as_array()?.iter();
+    addresses.find(|address| address["clientCIDR"] == "0.0.0.0/0")?["serverAddress"].as_str()
+}
+
+/// Every authority that may have signed the certificate at that address, each once.
+fn authorities(
+    hub: &Hub,
+    issued: &CredentialSecret,
+    endpoint: Option<&ApiEndpoint>,
+) -> Option<String> {
+    let endpoints = endpoint.and_then(|it| STANDARD.decode(it.ca_bundle.as_ref()?).ok());
+    let tokens = issued.text("ca.crt").map(Vec::from);
+    let mut bundle = String::new();
+    for pem in [&tokens, &hub.credentials().certificate_authority, &endpoints].into_iter().flatten()
+    {
+        let pem = String::from_utf8_lossy(pem);
+        if !bundle.contains(pem.trim()) {
+            bundle.extend([pem.trim(), "\n"]);
+        }
+    }
+    Some(bundle).filter(|bundle| !bundle.is_empty())
+}
