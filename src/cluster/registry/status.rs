@@ -64,8 +64,11 @@ pub async fn keep(
     mut assignments: watch::Receiver<Assignment>,
     mut reports: watch::Receiver<Option<(Arc<Plan>, Report)>>,
 ) {
+    if !context.options.keeps_status {
+        return;
+    }
     let mut backoff = Backoff::up_to(Duration::from_secs(30));
-    while context.options.keeps_status {
+    loop {
         let Assignment { record, plan } = assignments.borrow_and_update().clone();
         let status = match &*reports.borrow_and_update() {
             Some((reported, report)) if Arc::ptr_eq(reported, &plan) => {
