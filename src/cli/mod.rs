@@ -1,26 +1,38 @@
 //! The command line: one file a command.
 
+mod approve;
 mod check;
+mod completion;
+mod consent;
 mod crds;
 mod input;
 mod output;
+mod plan;
 mod problem;
 mod render;
+mod resync;
+mod row;
 mod run;
 mod schema;
+mod session;
 mod validate;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
 use std::num::NonZero;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Context;
 use clap::error::ErrorKind;
-use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
+use self::session::HubArgs;
 use crate::daemon::one_line;
+
+/// The exit code of a wrong command line, and of any error in a command that talks to clusters.
+/// Those keep 1 for the answer "no".
+const ERROR: u8 = 2;
 
 /// Keeps Kubernetes objects of any kind in step across clusters.
 ///
@@ -32,17 +44,6 @@ struct Cli {
     hub: HubArgs,
     #[command(subcommand)]
     command: Command,
-}
-
-/// How every command finds the hub.
-#[derive(Args, Clone, Debug)]
-struct HubArgs {
-    /// The hub's kubeconfig [default: as kubectl finds it, else the Pod's own account]
-    #[arg(long, global = true, value_name = "FILE", help_heading = "Hub")]
-    kubeconfig: Option<PathBuf>,
-    /// The hub's context in that kubeconfig [default: the current one]
-    #[arg(long, global = true, value_name = "NAME", help_heading = "Hub")]
-    context: Option<String>,
 }
 
 #[derive(Subcommand)]
@@ -59,6 +60,25 @@ enum Command {
     /// Print the copies that a rule makes of objects in files, without a cluster
     #[command(after_help = render::AFTER_HELP)]
     Render(render::RenderArgs),
+    #[command(flatten)]
+    Online(Online),
+    /// Print a script that completes commands and flags in a shell
+    #[command(after_help = completion::AFTER_HELP)]
+    Completion(completion::CompletionArgs),
+}
+
+/// The commands that talk to API servers. None talks to the daemon.
+#[derive(Subcommand)]
+enum Online {
+    /// Show what the daemon would create, update and delete, and change nothing
+    #[command(after_help = plan::AFTER_HELP)]
+    Plan(plan::PlanArgs),
+    /// Release the deletions that a rule holds
+    #[command(after_help = approve::AFTER_HELP)]
+    Approve(approve::ApproveArgs),
+    /// Have the daemon list both sides again and repair what differs
+    #[command(after_help = resync::AFTER_HELP)]
+    Resync(resync::ResyncArgs),
 }
 
 /// Runs the program with the arguments and the environment of this process.
@@ -66,21 +86,32 @@ pub fn main() -> ExitCode {
     let cli = match parse(std::env::args_os().collect()) {
         Ok(cli) => cli,
         Err(error) if is_help(&error) => error.exit(),
-        Err(error) => return fail(&usage_error(&error), 2),
+        Err(error) => return fail(&usage_error(&error), ERROR),
     };
+    let failure = if matches!(cli.command, Command::Online(_)) { ERROR } else { 1 };
     match execute(cli) {
         Ok(code) => code,
         Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
-        Err(error) => fail(&format!("{error:#}"), 1),
+        Err(error) => fail(&format!("{error:#}"), failure),
     }
 }
 
-fn execute(Cli { hub: _, command }: Cli) -> anyhow::Result<ExitCode> {
+fn execute(Cli { hub, command }: Cli) -> anyhow::Result<ExitCode> {
     match command {
         Command::Run(arguments) => run::run(&arguments),
         Command::Crds => crds::print(),
         Command::Validate(arguments) => validate::run(arguments),
         Command::Render(arguments) => render::run(&arguments),
+        Command::Online(command) => block_on(talk(&hub, command)),
+        Command::Completion(arguments) => completion::print(&arguments, Cli::command()),
+    }
+}
+
+async fn talk(hub: &HubArgs, command: Online) -> anyhow::Result<ExitCode> {
+    match command {
+        Online::Plan(arguments) => plan::run(hub, arguments).await,
+        Online::Approve(arguments) => approve::run(hub, arguments).await,
+        Online::Resync(arguments) => resync::run(hub, arguments).await,
     }
 }
 

@@ -1,10 +1,12 @@
 //! What commands print: results to stdout, the rest to stderr.
 
-use std::fmt::Display;
+use std::fmt::{self, Display};
 use std::io::{self, IsTerminal, Write};
+use std::time::Duration;
 
 use anyhow::Context;
 use clap::{Args, ValueEnum};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde_json::Value;
 
 pub use crate::daemon::one_line;
@@ -25,21 +27,30 @@ pub enum Format {
 
 impl Format {
     /// Both escape whatever could steer a terminal.
-    pub fn print(self, value: &Value) -> anyhow::Result<()> {
+    pub fn text(self, value: &Value) -> String {
         match self {
-            Self::Json => print(&(yaml::escape_json(&format!("{value:#}")) + "\n")),
-            Self::Yaml => print(&yaml::to_string(value)),
+            Self::Json => yaml::escape_json(&format!("{value:#}")) + "\n",
+            Self::Yaml => yaml::to_string(value),
         }
+    }
+
+    pub fn print(self, value: &Value) -> anyhow::Result<()> {
+        print(&self.text(value))
     }
 }
 
 /// Writes a result as it is, so users' text must have passed [`one_line`] or [`Style::paint`].
 /// A reader that has gone is no error: the exit code still tells the outcome.
 pub fn print(text: &str) -> anyhow::Result<()> {
+    offer(text).map(drop)
+}
+
+/// As [`print`], and says whether anyone still reads.
+pub fn offer(text: &str) -> anyhow::Result<bool> {
     let mut stdout = io::stdout().lock();
     match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        written => written.context("cannot write the result"),
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
+        written => written.map(|()| true).context("cannot write the result"),
     }
 }
 
@@ -51,7 +62,10 @@ pub fn note(text: impl Display) {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Style {
+    Plain,
+    Heading,
     Good,
+    Warning,
     Bad,
     Faint,
 }
@@ -61,7 +75,10 @@ impl Style {
     pub fn paint(self, text: impl Display) -> String {
         let text = one_line(&text.to_string());
         let code = match self {
+            Self::Plain => return text,
+            Self::Heading => 1,
             Self::Good => 32,
+            Self::Warning => 33,
             Self::Bad => 31,
             Self::Faint => 2,
         };
@@ -78,4 +95,54 @@ fn wants_colour() -> bool {
 /// `1 rule`, `2 rules`.
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// Columns without borders, as kubectl prints them.
+pub struct Table {
+    cells: comfy_table::Table,
+    styles: Vec<Style>,
+}
+
+impl Table {
+    pub fn new(headings: &[&str]) -> Self {
+        let mut cells = comfy_table::Table::new();
+        cells.load_style(comfy_table::presets::NOTHING).set_header(headings);
+        cells.column_iter_mut().for_each(|column| _ = column.set_padding((0, 3)));
+        Self { cells, styles: vec![Style::Plain] }
+    }
+
+    pub fn add(&mut self, style: Style, cells: &[impl AsRef<str>]) {
+        self.cells.add_row(cells.iter().map(|cell| one_line(cell.as_ref())));
+        self.styles.push(style);
+    }
+}
+
+impl Display for Table {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut lines = self.cells.lines().zip(&self.styles);
+        lines.try_for_each(|(line, style)| writeln!(f, "{}", style.paint(line.trim_end())))
+    }
+}
+
+/// A line on stderr, if that is a terminal, that is wiped when this is dropped.
+pub struct Progress(ProgressBar);
+
+impl Progress {
+    pub fn start(work: &str) -> Self {
+        let bar = ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear);
+        bar.set_message(one_line(work));
+        bar.enable_steady_tick(Duration::from_millis(100));
+        Self(bar)
+    }
+
+    /// Turns the spinner into a bar.
+    pub fn set(&self, done: u64, all: u64) {
+        if self.0.length().is_none()
+            && let Ok(style) = ProgressStyle::with_template("{msg} {bar:30} {pos}/{len}")
+        {
+            self.0.set_style(style);
+        }
+        self.0.set_length(all);
+        self.0.set_position(done);
+    }
 }

@@ -165,24 +165,15 @@ fn ending(report: &Report, problems: &mut [Problem]) -> Verdict {
 
 fn hold(report: &Report) -> Verdict {
     let Some(hold) = &report.hold else { return verdict(false, "NoneHeld", "") };
-    let (reason, why) = match hold.suspicion {
+    let reason = match hold.suspicion {
         _ if report.counts.held == 0 => {
             return verdict(true, "ClustersUnread", "the hold lasts until every cluster is read");
         }
-        Some(Suspicion::KindCameBack) => {
-            ("KindCameBack", "a source cluster lost the kind's CRD".into())
-        }
-        Some(Suspicion::FormerId) => {
-            ("FormerID", "they were made under a former cluster ID".into())
-        }
-        None => (
-            "LimitExceeded",
-            format!(
-                "inferred deletions went past spec.policy.deletionLimit, which is {}",
-                hold.limit
-            ),
-        ),
+        Some(Suspicion::KindCameBack) => "KindCameBack",
+        Some(Suspicion::FormerId) => "FormerID",
+        None => "LimitExceeded",
     };
+    let why = hold.why();
     let message = format!(
         "the deletion of {} is held because {why}; bring the sources back, run `kubeferry approve` on this rule, \
          or annotate it with kubeferry.io/approve-deletions={}",

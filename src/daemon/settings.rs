@@ -1,7 +1,7 @@
 //! The daemon's settings: every flag, its default and its meaning.
 
 mod layers;
-mod values;
+pub mod values;
 
 use std::path::PathBuf;
 use std::time::Duration;

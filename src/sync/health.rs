@@ -71,3 +71,8 @@ pub fn reason_of(error: &ApiError) -> &'static str {
         ErrorKind::Expired | ErrorKind::Unavailable => "ClusterUnavailable",
     }
 }
+
+/// Whether a problem's reason says that a cluster could not be asked, and so nothing is known.
+pub fn is_outage(reason: &str) -> bool {
+    matches!(reason, "ClusterUnavailable" | "Forbidden" | "Unauthorized" | "Throttled")
+}

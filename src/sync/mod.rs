@@ -31,7 +31,7 @@ mod world;
 mod writer;
 
 pub use engine::{Engine, Options};
-pub use health::trouble_of;
-pub use report::{MAX_PROBLEMS, Report};
+pub use health::{is_outage, trouble_of};
+pub use report::{Hold, MAX_PROBLEMS, Report};
 pub use run::{Memory, Run};
 pub use survey::{Finding, RulePlan, Step, Survey};

@@ -68,6 +68,20 @@ pub struct Hold {
     pub limit: usize,
 }
 
+impl Hold {
+    /// Follows "held because".
+    pub fn why(&self) -> String {
+        match self.suspicion {
+            Some(Suspicion::KindCameBack) => "a source cluster lost the kind's CRD".into(),
+            Some(Suspicion::FormerId) => "they were made under a former cluster ID".into(),
+            None => format!(
+                "inferred deletions went past spec.policy.deletionLimit, which is {}",
+                self.limit
+            ),
+        }
+    }
+}
+
 /// Takes from each group in turn, so that thousands of one problem do not hide another.
 pub(super) fn sample(groups: &[&[Problem]]) -> Vec<Problem> {
     let turns =

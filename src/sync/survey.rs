@@ -5,11 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::{StreamExt, future, stream};
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::sync::watch;
+use tokio::time::Instant;
 
 use super::engine::{Engine, Options};
-use super::health::trouble_of;
+use super::health::{is_outage, trouble_of};
 use super::ledger::Ledger;
 use super::report::Report;
 use super::run::{Memory, Run};
@@ -17,15 +18,18 @@ use super::sweep::Doomed;
 use super::tally::State;
 use super::worker;
 use super::world::Party;
+use super::writer::{Prelude, Rehearsed};
 use crate::api::Problem;
 use crate::cluster::Fleet;
 use crate::names;
-use crate::object::{Object, Slot};
+use crate::object::{GroupKind, Key, Kind, Object, Slot};
 use crate::plan::intent::{Intent, stored_status};
 use crate::plan::mask::Mask;
 use crate::plan::trouble::Trouble;
 
 const POLL: Duration = Duration::from_millis(20);
+/// How long a server that asks us to come back is waited for, as after a new CRD.
+const THROTTLE_PATIENCE: Duration = Duration::from_secs(15);
 /// Dry runs in flight per target, and targets at once.
 const CONCURRENCY: usize = 8;
 
@@ -51,13 +55,26 @@ pub struct RulePlan {
     pub unplaced: Vec<Problem>,
 }
 
-/// One copy.
+impl RulePlan {
+    /// The clusters without which the plan is not whole, also those that the rule has left.
+    pub fn unread(&self) -> Vec<Problem> {
+        let Some(Report { census, .. }) = &self.report else { return Vec::new() };
+        let left = census.remarks.iter().filter(|problem| is_outage(&problem.reason));
+        let mut unread: Vec<_> = census.unread.iter().chain(left).cloned().collect();
+        unread.sort();
+        unread.dedup();
+        unread
+    }
+}
+
+/// One copy, or a namespace that is made for copies.
 pub struct Finding {
     pub target: Arc<str>,
     pub slot: Slot,
     /// Its name, or its ID if it is not registered.
     pub source_cluster: Arc<str>,
-    pub source: Slot,
+    /// None for such a namespace.
+    pub source: Option<Slot>,
     pub step: Step,
 }
 
@@ -122,6 +139,7 @@ impl Survey {
                 subject.start(&engine);
             }
         }
+        let (began, mut was_settled) = (Instant::now(), false);
         loop {
             if fleet.has_changed().unwrap_or(false) {
                 engine.set_fleet(fleet.borrow_and_update().clone());
@@ -130,12 +148,17 @@ impl Survey {
             for run in subjects.iter_mut().filter_map(|subject| subject.run.as_mut()) {
                 let (census, unsettled) = run.peek();
                 (answered, total) = (answered + census.progress.0, total + census.progress.1);
-                settled &= !census.listing && !unsettled;
+                let throttled = began.elapsed() < THROTTLE_PATIENCE
+                    && census.unread.iter().any(|problem| problem.reason == "Throttled");
+                settled &= !census.listing && !unsettled && !throttled;
             }
             progress(answered, total);
-            if settled {
+            // The last list may have brought a cluster's ID or a kind's scope, which a run follows
+            // only in its next step.
+            if settled && was_settled {
                 return Self { engine, subjects };
             }
+            was_settled = settled;
             tokio::time::sleep(POLL).await;
         }
     }
@@ -151,7 +174,13 @@ impl Survey {
             let source_cluster =
                 world.find(id).map_or_else(|| id.into(), |party| party.name.clone());
             let step = if held { Step::Held } else { Step::Delete };
-            Finding { target: target.name.clone(), slot, source_cluster, source: copy.source, step }
+            Finding {
+                target: target.name.clone(),
+                slot,
+                source_cluster,
+                source: Some(copy.source),
+                step,
+            }
         };
         let findings = sweep.into_iter().flat_map(|sweep| sweep.doomed).map(finding).collect();
         let unplaced = subject.run.as_ref().map(Run::copy_problems).unwrap_or_default();
@@ -165,7 +194,7 @@ impl Survey {
         only: impl Fn(&Slot, &Slot) -> bool,
     ) -> Option<RulePlan> {
         let mut plan = self.deletions(rule)?;
-        plan.findings.retain(|finding| only(&finding.slot, &finding.source));
+        plan.findings.retain(|it| it.source.as_ref().is_some_and(|source| only(&it.slot, source)));
         let run =
             self.subjects.iter().find(|subject| *subject.rule.key.name == *rule)?.run.as_ref();
         let (engine, only) = (&*self.engine, &only);
@@ -183,17 +212,19 @@ impl Survey {
         let targets = stream::iter(run.into_iter().flat_map(|run| run.targets.ledgers()));
         let rehearsed = targets.map(rehearse_target).buffer_unordered(CONCURRENCY);
         rehearsed.for_each(|findings| future::ready(plan.findings.extend(findings))).await;
-        plan.findings.sort_by(|a, b| (&a.target, &a.slot).cmp(&(&b.target, &b.slot)));
+        // A namespace comes before what is in it, and once.
+        let place = |it: &Finding| (it.target.clone(), it.source.is_some(), it.slot.clone());
+        plan.findings.sort_by_key(place);
+        plan.findings.dedup_by(|a, b| a.source.is_none() && place(a) == place(b));
         Some(plan)
     }
 }
 
 impl Subject {
-    fn kinds(&self) -> Vec<crate::object::GroupKind> {
+    fn kinds(&self) -> Vec<GroupKind> {
         let stored = stored_status(&self.rule).footprint;
-        let stored = stored
-            .iter()
-            .map(|place| crate::object::Kind::from_api_version(&place.api_version, &place.kind));
+        let stored =
+            stored.iter().map(|place| Kind::from_api_version(&place.api_version, &place.kind));
         let current = if let Intent::Sync(rule) = &self.intent { rule.target_kinds() } else { &[] };
         stored.chain(current.iter().cloned()).map(|kind| kind.group_kind).collect()
     }
@@ -217,13 +248,15 @@ async fn rehearse(
         Some(resource) => ledger.link.get(&resource, &slot.key).await,
         None => Ok(None),
     };
+    let makes_namespace =
+        rehearsed.as_ref().is_some_and(|it| it.prelude == Some(Prelude::CreateNamespace));
     let ours = outcome.states.into_iter().filter(|(claim, _)| *claim.passage.rule.name == *rule);
     let findings = ours.map(|(claim, state)| {
         let step = match (state, &before) {
             (State::InSync, Err(error)) => Step::Waiting(Arc::new(trouble_of(error))),
             (State::InSync, Ok(before)) => rehearsed.take().map_or(Step::InSync, |rehearsed| {
                 let before = before.as_ref().and_then(|before| before.value().ok().cloned());
-                change(&claim.source.json, before, rehearsed.after, rehearsed.recreates)
+                change(&claim.source.json, before, rehearsed)
             }),
             (State::Frozen, _) => Step::Frozen,
             (State::Conflicting(trouble), _) => Step::Conflict(trouble),
@@ -232,19 +265,39 @@ async fn rehearse(
             (State::Queued | State::Parked, _) => {
                 let remedy = "see the cluster's own problem";
                 Step::Waiting(Arc::new(Trouble::new(
-                    "TargetUnread",
+                    "ClusterUnavailable",
                     "the target's copies cannot be listed",
                     remedy,
                 )))
             }
         };
-        let (source_cluster, source) = (claim.passage.from.name.clone(), claim.source.slot.clone());
+        let (source_cluster, source) =
+            (claim.passage.from.name.clone(), Some(claim.source.slot.clone()));
         Finding { target: target.name.clone(), slot: slot.clone(), source_cluster, source, step }
     });
-    findings.collect()
+    let mut findings: Vec<_> = findings.collect();
+    if makes_namespace && findings.iter().any(|it| matches!(it.step, Step::Create { .. })) {
+        findings.push(new_namespace(target, &slot.key.namespace));
+    }
+    findings
 }
 
-fn change(source: &str, before: Option<Value>, mut after: Value, recreates: bool) -> Step {
+fn new_namespace(target: &Party, name: &str) -> Finding {
+    let after = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
+    Finding {
+        target: target.name.clone(),
+        slot: Slot { kind: GroupKind::new("", "Namespace"), key: Key::new("", name) },
+        source_cluster: Arc::default(),
+        source: None,
+        step: Step::Create { after },
+    }
+}
+
+fn change(
+    source: &str,
+    before: Option<Value>,
+    Rehearsed { mut after, prelude }: Rehearsed,
+) -> Step {
     let source = serde_json::from_str(source).unwrap_or_default();
     let mask = Mask::of(&[&source, &after, before.as_ref().unwrap_or(&Value::Null)]);
     let Some(mut before) = before else {
@@ -252,5 +305,8 @@ fn change(source: &str, before: Option<Value>, mut after: Value, recreates: bool
         return Step::Create { after };
     };
     mask.pair(&mut before, &mut after);
-    if recreates { Step::Recreate { before, after } } else { Step::Update { before, after } }
+    match prelude {
+        Some(Prelude::DeleteCopy) => Step::Recreate { before, after },
+        _ => Step::Update { before, after },
+    }
 }

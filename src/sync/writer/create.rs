@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::{DRY_RUN, Halt, Rehearsed, Writer};
+use super::{DRY_RUN, Halt, Prelude, Rehearsed, Writer};
 use crate::cluster::{ApiError, ErrorKind, Resource};
 use crate::object::{Key, Kind};
 use crate::plan::desired::Desired;
@@ -41,7 +41,10 @@ impl Writer<'_> {
                 .await
                 .map_err(|error| self.halt(error, &Value::Null))?;
             if self.rehearses {
-                self.rehearsed = Some(Rehearsed { after: desired.body.clone(), recreates: false });
+                self.rehearsed = Some(Rehearsed {
+                    after: desired.body.clone(),
+                    prelude: Some(Prelude::CreateNamespace),
+                });
                 return Ok(());
             }
             result =

@@ -46,7 +46,14 @@ pub enum Halt {
 /// What a rehearsal would have left in the slot.
 pub struct Rehearsed {
     pub after: Value,
-    pub recreates: bool,
+    pub prelude: Option<Prelude>,
+}
+
+/// A write that must come before the copy's own.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Prelude {
+    CreateNamespace,
+    DeleteCopy,
 }
 
 pub async fn read(ledger: &Ledger, slot: &Slot, case: &Case) -> Result<(), ApiError> {
@@ -214,7 +221,7 @@ impl<'a> Writer<'a> {
         if self.rehearses {
             self.rehearsed = Some(Rehearsed {
                 after: object.value().cloned().unwrap_or_default(),
-                recreates: false,
+                prelude: None,
             });
             return;
         }

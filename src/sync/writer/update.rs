@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{DRY_RUN, Halt, Rehearsed, Writer};
+use super::{DRY_RUN, Halt, Prelude, Rehearsed, Writer};
 use crate::cluster::{ApiError, ErrorKind, Resource};
 use crate::metrics;
 use crate::plan::desired::Desired;
@@ -51,7 +51,7 @@ impl Writer<'_> {
             if self.rehearses && managers.changed().is_some() {
                 let mut after = live.clone();
                 json_patch::merge(&mut after, &desired.body);
-                self.rehearsed = Some(Rehearsed { after, recreates: false });
+                self.rehearsed = Some(Rehearsed { after, prelude: None });
                 return Ok(());
             }
             self.set_managers(resource, managers.changed()).await?;
@@ -157,7 +157,8 @@ impl Writer<'_> {
             .await;
         deleted.map_err(|error| self.halt(error, &Value::Null))?;
         if self.rehearses {
-            self.rehearsed = Some(Rehearsed { after: desired.body.clone(), recreates: true });
+            self.rehearsed =
+                Some(Rehearsed { after: desired.body.clone(), prelude: Some(Prelude::DeleteCopy) });
             return Ok(());
         }
         metrics::write(&self.claim.passage.rule.name, "delete");

@@ -1,0 +1,46 @@
+//! Asking before something that cannot be undone.
+
+use std::io::{self, IsTerminal, Write};
+
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+
+use super::output::{self, Format, one_line};
+
+#[derive(Args)]
+pub struct ConsentArgs {
+    /// Do not ask
+    #[arg(short, long)]
+    yes: bool,
+}
+
+impl ConsentArgs {
+    /// Shows what the question will be about. That is the result, unless a program reads stdout.
+    pub fn show(&self, text: &str, format: Option<Format>) -> Result<()> {
+        let is_seen = format.is_none() && io::stdout().is_terminal();
+        if !self.yes && can_ask() && !is_seen {
+            io::stderr().write_all(text.as_bytes()).context("cannot ask")?;
+        }
+        if format.is_none() { output::print(text) } else { Ok(()) }
+    }
+
+    /// `deed` is a verb and its object, such as `delete 3 copies`.
+    pub fn agrees_to(&self, deed: &str) -> Result<bool> {
+        if self.yes {
+            return Ok(true);
+        }
+        ensure!(can_ask(), "there is no terminal to ask on; pass --yes to {deed}");
+        write!(io::stderr(), "Do you want to {}? [y/N] ", one_line(deed)).context("cannot ask")?;
+        let mut answer = String::new();
+        io::stdin().read_line(&mut answer).context("cannot read the answer")?;
+        let agrees = matches!(answer.trim().to_lowercase().as_str(), "y" | "yes");
+        if !agrees {
+            output::note("Nothing was changed.");
+        }
+        Ok(agrees)
+    }
+}
+
+fn can_ask() -> bool {
+    io::stdin().is_terminal() && io::stderr().is_terminal()
+}

@@ -1,0 +1,225 @@
+//! Copies and problems as commands print them. In JSON every field is always there.
+
+use std::time::Duration;
+
+use serde::Serialize;
+use serde_json::Value;
+use similar::TextDiff;
+
+use super::output::{Style, Table, one_line};
+use crate::api::Problem;
+use crate::plan::fields;
+use crate::sync::{Finding, Step, is_outage};
+use crate::{names, yaml};
+
+/// What the server sets, and what nobody reviews.
+const BOOKKEEPING: [&str; 5] =
+    ["creationTimestamp", "generation", "managedFields", "resourceVersion", "uid"];
+/// After this a diff is still right, but may not be the shortest.
+const DIFF_PATIENCE: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub enum Action {
+    Create,
+    Update,
+    Recreate,
+    Delete,
+    Held,
+    Conflict,
+    Waiting,
+    Failed,
+    Frozen,
+    InSync,
+}
+
+impl Action {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Create => "create",
+            Self::Update => "update",
+            Self::Recreate => "recreate",
+            Self::Delete => "delete",
+            Self::Held => "held",
+            Self::Conflict => "conflict",
+            Self::Waiting => "waiting",
+            Self::Failed => "failed",
+            Self::Frozen => "frozen",
+            Self::InSync => "in sync",
+        }
+    }
+
+    pub fn style(self) -> Style {
+        match self {
+            Self::Create | Self::InSync => Style::Good,
+            Self::Update | Self::Recreate | Self::Held | Self::Waiting => Style::Warning,
+            Self::Delete | Self::Conflict | Self::Failed => Style::Bad,
+            Self::Frozen => Style::Faint,
+        }
+    }
+}
+
+/// One copy, and what is to be done about it.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct CopyRow {
+    pub rule: String,
+    pub cluster: String,
+    /// Such as `Secret platform/login`.
+    pub object: String,
+    pub source_cluster: String,
+    pub source: String,
+    pub action: Action,
+    pub reason: String,
+    pub cause: String,
+    pub remedy: String,
+    /// Unified, of YAML.
+    pub diff: String,
+}
+
+impl CopyRow {
+    pub fn new(rule: &str, finding: Finding) -> Self {
+        let (action, trouble, diff) = match finding.step {
+            Step::Create { after } => (Action::Create, None, diff(None, after)),
+            Step::Update { before, after } => (Action::Update, None, diff(Some(before), after)),
+            Step::Recreate { before, after } => (Action::Recreate, None, diff(Some(before), after)),
+            Step::Delete => (Action::Delete, None, String::new()),
+            Step::Held => (Action::Held, None, String::new()),
+            Step::InSync => (Action::InSync, None, String::new()),
+            Step::Frozen => (Action::Frozen, None, String::new()),
+            Step::Conflict(trouble) => (Action::Conflict, Some(trouble), String::new()),
+            Step::Waiting(trouble) => (Action::Waiting, Some(trouble), String::new()),
+            Step::Failed(trouble) => (Action::Failed, Some(trouble), String::new()),
+        };
+        let Problem { reason, cause, remedy, .. } =
+            trouble.map(|trouble| trouble.at("", "")).unwrap_or_default();
+        Self {
+            rule: rule.into(),
+            cluster: finding.target.to_string(),
+            object: finding.slot.to_string(),
+            source_cluster: finding.source_cluster.to_string(),
+            source: finding.source.map(|source| source.to_string()).unwrap_or_default(),
+            action,
+            reason,
+            cause,
+            remedy,
+            diff,
+        }
+    }
+
+    /// Whether the copy cannot be made, or its state could not be found out.
+    pub fn is_error(&self) -> bool {
+        self.action == Action::Failed || self.action == Action::Waiting && is_outage(&self.reason)
+    }
+
+    /// Such as `from east`, with the source's own name if that is another.
+    pub fn origin(&self) -> String {
+        match self.source.as_str() {
+            "" => "for its copies".into(),
+            source if source == self.object => format!("from {}", self.source_cluster),
+            source => format!("from {source} in {}", self.source_cluster),
+        }
+    }
+
+    /// The lines that go under the copy's own: its problem, or how it would change.
+    pub fn details(&self, indent: &str) -> String {
+        let is_change = matches!(self.action, Action::Update | Action::Recreate);
+        let lines = match self.diff.as_str() {
+            _ if !self.cause.is_empty() => vec![one_line(&self.cause), remedy(&self.remedy)],
+            "" if is_change => vec![Style::Faint.paint("only the record of who owns it changes")],
+            diff if is_change => diff.lines().map(paint_diff).collect(),
+            _ => Vec::new(),
+        };
+        lines.iter().map(|line| format!("{indent}{line}\n")).collect()
+    }
+}
+
+fn diff(before: Option<Value>, after: Value) -> String {
+    let text = |mut object: Value| {
+        BOOKKEEPING.iter().for_each(|it| drop(fields::remove(&mut object, &["metadata", *it])));
+        fields::remove(&mut object, &["metadata", "annotations", names::MARK]);
+        if object["metadata"]["annotations"].as_object().is_some_and(|rest| rest.is_empty()) {
+            fields::remove(&mut object, &["metadata", "annotations"]);
+        }
+        yaml::to_string(&object)
+    };
+    let (before, after) = (before.map(text).unwrap_or_default(), text(after));
+    let diff = TextDiff::configure().timeout(DIFF_PATIENCE).diff_lines(&before, &after);
+    diff.unified_diff().to_string()
+}
+
+fn paint_diff(line: &str) -> String {
+    match line.chars().next() {
+        Some('+') => Style::Good.paint(line),
+        Some('-') => Style::Bad.paint(line),
+        Some('@') => Style::Faint.paint(line),
+        _ => one_line(line),
+    }
+}
+
+fn remedy(text: &str) -> String {
+    one_line(&format!("remedy: {text}"))
+}
+
+/// The copies that `approve` and `prune` ask about.
+pub fn deletion_table(copies: &[CopyRow]) -> String {
+    let columns = 4 + usize::from(copies.iter().any(|copy| !copy.cause.is_empty()));
+    let mut table = Table::new(&["CLUSTER", "COPY", "RULE", "FROM", "WHY"][..columns]);
+    for CopyRow { cluster, object, rule, source_cluster, cause, .. } in copies {
+        table.add(Style::Plain, &[cluster, object, rule, source_cluster, cause][..columns]);
+    }
+    table.to_string()
+}
+
+pub fn copies(count: usize) -> String {
+    format!("{count} {}", if count == 1 { "copy" } else { "copies" })
+}
+
+/// Something that is not about one known copy.
+#[derive(Clone, PartialEq, Serialize)]
+pub struct ProblemRow {
+    pub rule: String,
+    pub cluster: String,
+    pub object: String,
+    pub reason: String,
+    pub cause: String,
+    pub remedy: String,
+}
+
+impl ProblemRow {
+    pub fn new(rule: &str, Problem { cluster, object, reason, cause, remedy }: Problem) -> Self {
+        Self { rule: rule.into(), cluster, object, reason, cause, remedy }
+    }
+
+    /// A problem that this process met, which may be on another network than the daemon.
+    pub fn met_here(rule: &str, mut problem: Problem) -> Self {
+        if problem.reason == "ClusterUnavailable" {
+            problem.remedy = "see `kubeferry status`; if only the daemon can reach the cluster, \
+                              run this in its Pod, or pass --network-name"
+                .into();
+        }
+        Self::new(rule, problem)
+    }
+
+    /// Where it is, and its cause.
+    pub fn summary(&self) -> String {
+        match (self.cluster.as_str(), self.object.as_str()) {
+            ("", _) => self.cause.clone(),
+            (cluster, "") => format!("cluster {cluster}: {}", self.cause),
+            (cluster, object) => format!("{object} in {cluster}: {}", self.cause),
+        }
+    }
+
+    pub fn lines(&self, indent: &str) -> String {
+        let summary = Style::Bad.paint(self.summary());
+        format!("{indent}{summary}\n{indent}  {}\n", remedy(&self.remedy))
+    }
+}
+
+impl std::fmt::Display for ProblemRow {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        if !self.rule.is_empty() {
+            write!(f, "rule {}: ", self.rule)?;
+        }
+        write!(f, "{}; {}", self.summary(), self.remedy)
+    }
+}

@@ -1,0 +1,248 @@
+//! What the commands that talk to clusters share: their flags, the hub, its rules and its fleet.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail};
+use clap::Args;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::sync::watch;
+
+use super::output::{self, Progress};
+use crate::api::{GROUP, ResourceSyncRuleSpec, VERSION};
+use crate::cluster::{
+    ApiError, ConnectError, ErrorKind, Fleet, Hub, Link, LinkOptions, Member, Query, Registry,
+    RegistryOptions, UNREGISTERED_NAME, WriteOptions, connect_hub,
+};
+use crate::daemon::crds::{self, CrdError};
+use crate::daemon::values;
+use crate::object::{Key, Kind, Object};
+use crate::plan::rule::Rule;
+use crate::spelling::nearest;
+use crate::sync::Survey;
+
+const CONNECTION: &str = "Connection";
+const RULE: &str = "ResourceSyncRule";
+/// More names than this are no help in a message.
+const MOST_NAMED: usize = 10;
+
+/// How every command finds the hub.
+#[derive(Args, Clone, Debug)]
+pub struct HubArgs {
+    /// The hub's kubeconfig [default: as kubectl finds it, else the Pod's own account]
+    #[arg(long, global = true, value_name = "FILE", help_heading = "Hub")]
+    pub kubeconfig: Option<PathBuf>,
+    /// The hub's context in that kubeconfig [default: the current one]
+    #[arg(long, global = true, value_name = "NAME", help_heading = "Hub")]
+    pub context: Option<String>,
+}
+
+#[derive(Args)]
+pub struct RequestArgs {
+    /// The deadline of each request; for a list, the time without progress
+    #[arg(long, help_heading = CONNECTION, value_name = "TIME", default_value = "10s")]
+    #[arg(env = "KUBEFERRY_REQUEST_TIMEOUT", hide_env_values = true, value_parser = values::duration)]
+    request_timeout: Duration,
+}
+
+/// How to reach spokes with the credentials that the hub stores, as the daemon does.
+#[derive(Args)]
+pub struct FleetArgs {
+    #[command(flatten)]
+    pub request: RequestArgs,
+    /// A credential program that kubeconfigs in Secrets may run; repeatable
+    #[arg(long, help_heading = CONNECTION, value_name = "PROGRAM", value_delimiter = ',')]
+    #[arg(env = "KUBEFERRY_ALLOW_EXEC_PLUGIN", hide_env_values = true)]
+    allow_exec_plugin: Vec<String>,
+    /// Picks among a Cluster's kubernetesApiEndpoints, by clientNetwork
+    #[arg(long, help_heading = CONNECTION, value_name = "NAME", default_value = "default")]
+    #[arg(env = "KUBEFERRY_NETWORK_NAME", hide_env_values = true)]
+    network_name: String,
+}
+
+/// Aliases and habit add `-n` to everything, and kubectl takes it for cluster-scoped kinds too.
+#[derive(Args)]
+pub struct IdleNamespace {
+    #[arg(short, long, hide = true)]
+    namespace: Option<String>,
+}
+
+impl IdleNamespace {
+    pub fn mention(&self) {
+        if self.namespace.is_some() {
+            output::note("rules and Clusters have no namespace, so --namespace has no effect here");
+        }
+    }
+}
+
+pub struct Session {
+    pub hub: Hub,
+    pub link_options: LinkOptions,
+}
+
+/// The registered clusters. Their links close when this is dropped.
+pub struct Clusters {
+    pub fleet: watch::Receiver<Arc<Fleet>>,
+    _registry: Registry,
+}
+
+pub fn rule_kind() -> Kind {
+    Kind::new(GROUP, VERSION, RULE)
+}
+
+pub fn cluster_kind() -> Kind {
+    Kind::new(GROUP, VERSION, "Cluster")
+}
+
+impl Session {
+    pub async fn open(arguments: &HubArgs, request: &RequestArgs) -> Result<Self> {
+        let link_options =
+            LinkOptions { request_timeout: request.request_timeout, ..LinkOptions::default() };
+        let (kubeconfig, context) = (&arguments.kubeconfig, &arguments.context);
+        let hub = connect(kubeconfig.as_deref(), context.as_deref(), &link_options, "--").await;
+        let session = Self { hub: hub.context("the hub")?, link_options };
+        match crds::check(&session.hub.link).await {
+            // Someone who may read no CRD can still read status.
+            Err(CrdError::Request { error, .. }) if error.kind == ErrorKind::Forbidden => {}
+            Err(CrdError::Absent(_)) => bail!(
+                "kubeferry is not installed in the cluster at {}; if that is not the hub, pass \
+                 --context; else install the chart, or start `kubeferry run --install-crds`",
+                session.address()
+            ),
+            checked => checked?,
+        }
+        Ok(session)
+    }
+
+    pub fn address(&self) -> String {
+        address_of(&self.hub)
+    }
+
+    /// The hub's objects of one of our kinds, by name.
+    pub async fn list(&self, kind: Kind) -> Result<Vec<Arc<Object>>> {
+        let (name, mut objects) = (kind.group_kind.name().to_owned(), Vec::new());
+        let query = Query::all(kind);
+        let listed = self.hub.link.list(&query, &mut |it| objects.push(Arc::new(it))).await;
+        listed.map_err(|error| failed(format_args!("list the hub's {name}s"), &error))?;
+        objects.sort_by(|a, b| a.key.cmp(&b.key));
+        Ok(objects)
+    }
+
+    /// The rules, for planning with: under other CRDs a push would read as a pull.
+    pub async fn rules(&self) -> Result<Vec<Arc<Object>>> {
+        let rules = self.list(rule_kind()).await?;
+        crds::check(&self.hub.link).await?;
+        Ok(rules)
+    }
+
+    pub async fn annotate(&self, rule: &Object, annotation: &str, value: &str) -> Result<()> {
+        // With the uid, so that it cannot land on a rule that was made again meanwhile.
+        let patch = json!({"metadata": {"uid": rule.uid, "annotations": {annotation: value}}});
+        let link = &self.hub.link;
+        let write = async {
+            let resource = link.resource(&rule.kind).await?;
+            link.merge_patch(&resource, &rule.key, &patch, WriteOptions::default()).await
+        };
+        let name = &rule.key.name;
+        write.await.map(drop).map_err(|error| failed(format_args!("annotate rule {name}"), &error))
+    }
+
+    pub async fn clusters(&self, arguments: &FleetArgs) -> Result<Clusters> {
+        let options = RegistryOptions {
+            link: self.link_options.clone(),
+            allow_exec_plugins: arguments.allow_exec_plugin.clone(),
+            network_name: arguments.network_name.clone(),
+            keeps_status: false,
+            ..RegistryOptions::default()
+        };
+        let registry = Registry::start(&self.hub, options);
+        let fleet = registry.fleet().await;
+        let fleet = fleet.map_err(|error| failed("list the hub's Clusters", &error))?;
+        Ok(Clusters { fleet, _registry: registry })
+    }
+}
+
+impl Clusters {
+    pub fn now(&self) -> Arc<Fleet> {
+        self.fleet.borrow().clone()
+    }
+
+    /// The hub also answers to `local`, unless a spoke has that name.
+    pub fn member(&self, name: &str) -> Result<Arc<Member>> {
+        let fleet = self.now();
+        let is_hub = name == fleet.hub.name || name == UNREGISTERED_NAME;
+        let member = fleet.spokes.get(name).or(is_hub.then_some(&fleet.hub));
+        let names = || fleet.spokes.keys().chain([&fleet.hub.name]).map(String::as_str);
+        member.cloned().ok_or_else(|| unknown("cluster", name, names().collect()))
+    }
+
+    pub async fn survey(&self, rules: &[Arc<Object>], wanted: impl Fn(&str) -> bool) -> Survey {
+        let progress = Progress::start("Reading clusters");
+        Survey::take(self.fleet.clone(), rules, wanted, |done, all| progress.set(done, all)).await
+    }
+}
+
+/// Connects with the user's own credentials. `flags` begins the names of the flags that chose them.
+pub async fn connect(
+    kubeconfig: Option<&Path>,
+    context: Option<&str>,
+    options: &LinkOptions,
+    flags: &str,
+) -> Result<Hub> {
+    connect_hub(kubeconfig, context, options).await.map_err(|error| match error {
+        ConnectError::Kubeconfig(error) => anyhow!(error),
+        ConnectError::Server(error) => anyhow!(
+            "{error}; check that kubectl works with the same kubeconfig and context, or choose \
+             others with {flags}kubeconfig and {flags}context"
+        ),
+    })
+}
+
+pub fn address_of(cluster: &Hub) -> String {
+    cluster.credentials().server.to_string().trim_end_matches('/').to_owned()
+}
+
+/// A failed request of the user's own, for which the daemon's remedies would mislead.
+pub fn failed(action: impl std::fmt::Display, error: &ApiError) -> anyhow::Error {
+    let remedy = match error.kind {
+        ErrorKind::Forbidden => "; use credentials that have this right",
+        ErrorKind::Unauthorized => "; log in again",
+        ErrorKind::Invalid => "",
+        _ => "; run the command again",
+    };
+    anyhow!("cannot {action}: {error}{remedy}")
+}
+
+pub async fn get(link: &Link, kind: &Kind, key: &Key) -> Result<Option<Object>, ApiError> {
+    link.get(&*link.resource(kind).await?, key).await
+}
+
+/// The object with this name, which may be written `KIND/NAME` as kubectl prints it.
+pub fn find<'a>(noun: &str, name: &str, among: &'a [Arc<Object>]) -> Result<&'a Arc<Object>> {
+    let name = name.rsplit_once('/').map_or(name, |(_, name)| name);
+    let found = among.iter().find(|object| *object.key.name == *name);
+    found.ok_or_else(|| unknown(noun, name, among.iter().map(|it| &*it.key.name).collect()))
+}
+
+fn unknown(noun: &str, name: &str, known: Vec<&str>) -> anyhow::Error {
+    let remedy = match (nearest(name, &known), known.len()) {
+        (Some(meant), _) => format!("did you mean {meant}?"),
+        (None, 0) => "it has none yet".into(),
+        (None, ..=MOST_NAMED) => format!("it has {}", known.join(", ")),
+        (None, _) => "`kubeferry status` lists them".into(),
+    };
+    anyhow!("the hub has no {noun} named {name:?}; {remedy}")
+}
+
+/// An object that the server sent, or null if it is past our limits.
+pub fn body(object: &Object) -> &Value {
+    object.value().unwrap_or(&Value::Null)
+}
+
+/// What a rule says, whether or not it runs.
+pub fn compiled(rule: &Object) -> Option<Rule> {
+    Rule::compile(&rule.key.name, &ResourceSyncRuleSpec::deserialize(&body(rule)["spec"]).ok()?)
+        .ok()
+}
