@@ -32,6 +32,7 @@ mod pool;
 mod predecessor;
 mod site;
 mod status;
+mod steering;
 mod world;
 
 pub use std::time::Duration;
@@ -42,6 +43,7 @@ pub use predecessor::install_predecessors_crds;
 pub use serde_json::{Value, json};
 pub use site::{Site, SiteBuilder};
 pub use status::{condition, is_ready, problems};
+pub use steering::{MAYFLY, config_maps, held_digest};
 pub use world::{BARRIER, World};
 
 /// The group and version of our CRDs.
@@ -66,6 +68,14 @@ pub fn labelled(mut object: Value, labels: &[(&str, &str)]) -> Value {
 /// Whether a call lists ConfigMaps, other than for the one item that tells the server's version.
 pub fn is_full_list(call: &Call) -> bool {
     call.is("list", "configmaps") && !call.query.split('&').any(|pair| pair == "limit=1")
+}
+
+/// The object with all labels and annotations of a copy, as a controller hands them to a child.
+pub fn with_marks_of(mut object: Value, copy: &Value) -> Value {
+    for field in ["labels", "annotations"] {
+        object["metadata"][field] = copy["metadata"][field].clone();
+    }
+    object
 }
 
 /// An object's UID.

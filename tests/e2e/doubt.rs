@@ -1,0 +1,196 @@
+//! Not knowing never deletes. The rules here have no delay, so nothing else saves their copies.
+
+use crate::support::*;
+
+const AT_ONCE: &str = "policy: {deletionDelay: 0s}";
+
+/// Deleting is decided only when a rule has seen the fault, and a quarter of a second later.
+const TIME_TO_DELETE: Duration = Duration::from_millis(600);
+
+fn empty_list(objects: &Objects, site: &Site) -> Fault {
+    let mut list = site.get_json(&objects.path("").unwrap()).unwrap();
+    list["items"] = json!([]);
+    Fault::Reply(200, list.to_string())
+}
+
+/// Installs a CRD in both clusters, with a rule `widgets` that pulls its two objects, `a` and `b`.
+fn pull_widgets(world: &World, east: &Site) -> (Value, [Objects; 2]) {
+    let group = world.name("example.com");
+    let crd = open_crd(&group, "Widget", "Namespaced");
+    let widgets = [east, &world.hub].map(|site| {
+        site.install_crd(&crd);
+        site.objects(&format!("{group}/v1/Widget"))
+    });
+    for name in ["a", "b"] {
+        east.apply(&widget(world, name));
+    }
+    let kind = "groupVersionKind: {group: $NS-example.com, version: v1, kind: Widget}";
+    world.rule(
+        "widgets",
+        &format!("{{{kind}, rules: [{{match: [{{namespaces: [$NS]}}]}}], {AT_ONCE}}}"),
+    );
+    world.wait_count("widgets", "inSync", 2);
+    (crd, widgets)
+}
+
+fn widget(world: &World, name: &str) -> Value {
+    world.yaml(&format!(
+        "{{apiVersion: $NS-example.com/v1, kind: Widget, metadata: {{name: {name}}}}}"
+    ))
+}
+
+#[test]
+fn a_source_cluster_that_is_down_refuses_us_or_is_unregistered_keeps_its_copies() {
+    let world = World::new();
+    let east = world.spoke_with("east").relayed().register();
+    let west = world.spoke("west");
+    east.apply_all(config_maps(&["a", "b"]));
+    let mut daemon = world.start();
+    world.config_map_rule("pull", AT_ONCE);
+    world.wait_count("pull", "inSync", 2);
+    let copies = world.hub.config_maps();
+
+    // West's copy shows that the rule still infers deletions meanwhile.
+    let mut restart = |what: &str| {
+        west.apply(&config_map("canary", "1"));
+        copies.wait_present("canary");
+        daemon.kill();
+        west.config_maps().delete("canary");
+        daemon = world.start();
+        copies.wait_gone("canary");
+        world.deletion_barrier(&west, &world.hub);
+        assert_eq!(copies.names(), ["a", "b"], "{what}");
+    };
+    for fault in [401, 403, 404, 500].map(Fault::Status).into_iter().chain([Fault::Cut]) {
+        let what = format!("{fault:?}");
+        let _fault = east.relay().inject(fault, |call| call.resource == "configmaps");
+        restart(&what);
+        assert_eq!(world.wait_problem("pull", "east")["cluster"], "east");
+    }
+    east.relay().go_down();
+    restart("down");
+    world.daemon_namespace().secrets().delete("east");
+    restart("without its Secret");
+    world.hub.clusters().delete("east");
+    restart("unregistered");
+}
+
+#[test]
+fn a_failed_cut_or_empty_list_of_clusters_or_their_secrets_deletes_nothing() {
+    let world = World::new().relayed();
+    let (east, west) =
+        (world.spoke("east"), world.spoke_with("west").label("env", "prod").register());
+    east.apply(&config_map("a", "1"));
+    let route = "from: {clusters: [east]}, to: {clusterSelector: {matchLabels: {env: prod}}}";
+    world.config_map_rule("across", &format!("{route}, {AT_ONCE}"));
+    let daemon = world.start();
+    let copy = west.config_maps().wait_present("a");
+    daemon.kill();
+
+    let lists =
+        [("clusters", world.hub.clusters()), ("secrets", world.daemon_namespace().secrets())];
+    for (resource, objects) in lists {
+        for fault in [Fault::Status(500), Fault::EndEarly(200), empty_list(&objects, &world.hub)] {
+            let what = format!("{fault:?} on {resource} deletes nothing");
+            let fault = world.hub.relay().inject(fault, move |call| call.is("list", resource));
+            let _daemon = world.spawn(&[]);
+            fault.wait_hits(1);
+            stays(&what, TIME_TO_DELETE, || west.config_maps().get("a").as_ref() == Some(&copy));
+        }
+    }
+    let _daemon = world.start();
+    world.deletion_barrier(&east, &west);
+    west.audit().verb("delete").except(MAYFLY).assert_none();
+}
+
+#[test]
+fn a_list_that_wrongly_comes_back_empty_is_held_past_the_limit_and_checked_below_it() {
+    let world = World::new();
+    let east = world.spoke_with("east").relayed().register();
+    east.apply_all((0..50).map(|index| config_map(&format!("map-{index}"), "1")));
+    let _daemon = world.start();
+    world.config_map_rule("pull", AT_ONCE);
+    world.wait_count("pull", "inSync", 50);
+    let is_list = |call: &Call| call.is("list", "configmaps");
+
+    let lie = east.relay().inject(empty_list(&east.config_maps(), &east), is_list);
+    world.resync("pull");
+    world.wait_held("pull", 50, "LimitExceeded");
+    drop(lie);
+    world.resync("pull");
+    assert_eq!(held_digest(&world.wait_ready("pull")), None);
+
+    world.config_map_rule("pull", "policy: {deletionDelay: 0s, deletionLimit: 1000}");
+    world.wait_ready("pull");
+    let reads = east.audit().since_now().verb("get").resource("configmaps");
+    let _lie = east.relay().inject_times(1, empty_list(&east.config_maps(), &east), is_list);
+    world.resync("pull");
+    eventually("a source is read", || reads.count() > 0);
+    world.deletion_barrier(&east, &world.hub);
+    world.wait_count("pull", "inSync", 50);
+    world.hub.audit().verb("delete").except(MAYFLY).assert_none();
+}
+
+#[test]
+fn copies_outlive_the_crd_of_their_sources_and_are_held_when_it_comes_back() {
+    let world = World::new();
+    let east = world.spoke("east");
+    let daemon = world.start();
+    let (crd, [sources, copies]) = pull_widgets(&world, &east);
+    east.apply(&widget(&world, "c"));
+    copies.wait_present("c");
+    sources.delete("c");
+    copies.wait_gone("c");
+    let before = copies.list();
+
+    let name = crd["metadata"]["name"].as_str().unwrap();
+    east.crds().delete(name);
+    east.crds().wait_gone(name);
+    assert_eq!(world.wait_problem("widgets", "KindMissing")["cluster"], "east");
+    stays("the copies stay", TIME_TO_DELETE, || copies.list() == before);
+
+    daemon.kill();
+    east.install_crd(&crd);
+    east.apply(&widget(&world, "a"));
+    let _daemon = world.start();
+    let digest = world.wait_held("widgets", 1, "KindCameBack");
+    assert_eq!(copies.list(), before);
+    world.approve("widgets", &digest);
+    copies.wait_gone("b");
+
+    // From here on, deletions are ordinary again.
+    world.wait_ready("widgets");
+    sources.delete("a");
+    copies.wait_gone("a");
+}
+
+#[test]
+fn a_broken_api_service_keeps_its_copies_and_delays_no_other_kind() {
+    let world = World::new();
+    let east = world.spoke_with("east").exclusive().register();
+    let daemon = world.start();
+    let (_, [sources, copies]) = pull_widgets(&world, &east);
+    daemon.kill();
+
+    // The group now belongs to a Service that does not exist, so the server answers 503 for it.
+    let (services, name) = (
+        east.objects("apiregistration.k8s.io/v1/APIService"),
+        format!("v1.{}", world.name("example.com")),
+    );
+    let broken = "{metadata: {labels: null}, spec: {service: {namespace: $NS, name: absent}, insecureSkipTLSVerify: true}}";
+    services.patch(&name, &world.yaml(broken));
+    eventually("the group is unavailable", || {
+        sources.try_list().is_err_and(|failure| failure.code == 503)
+    });
+    let _daemon = world.start();
+    world.config_map_rule("maps", "");
+    world.deletion_barrier(&east, &world.hub);
+    world.wait_ready("maps");
+    assert_eq!(world.wait_problem("widgets", "east")["reason"], "ClusterUnavailable");
+    assert_eq!(copies.names(), ["a", "b"]);
+
+    services.delete(&name);
+    eventually("the group is back", || sources.try_list());
+    sources.delete("a");
+    eventually_eq("the copies", || copies.names(), ["b"]);
+}

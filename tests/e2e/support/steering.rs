@@ -1,0 +1,71 @@
+//! What an operator does to a running rule, and reads from it.
+
+use kubeferry_lab::{Client, config_map, eventually};
+use serde_json::{Value, json};
+
+use super::{World, condition};
+
+/// The name of the ConfigMap that [`World::deletion_barrier`] makes and deletes.
+pub const MAYFLY: &str = "mayfly";
+
+/// The digest of the deletions that a rule holds.
+pub fn held_digest(rule: &Value) -> Option<&str> {
+    rule["status"]["deletions"]["heldDigest"].as_str()
+}
+
+/// ConfigMaps with these names and the value `1`.
+pub fn config_maps<'a>(names: &'a [&str]) -> impl Iterator<Item = Value> + 'a {
+    names.iter().map(|name| config_map(name, "1"))
+}
+
+impl World {
+    /// Sets an annotation on a rule.
+    #[track_caller]
+    pub fn annotate(&self, rule: &str, key: &str, value: &str) {
+        self.hub.rules().patch(rule, &json!({"metadata": {"annotations": {key: value}}}));
+    }
+
+    /// Approves the held deletions with this digest, as a GitOps user would.
+    #[track_caller]
+    pub fn approve(&self, rule: &str, digest: &str) {
+        self.annotate(rule, "kubeferry.io/approve-deletions", digest);
+    }
+
+    /// Asks for a resync, and waits until the daemon has begun it.
+    #[track_caller]
+    pub fn resync(&self, rule: &str) {
+        let request = fastrand::u64(..).to_string();
+        self.annotate(rule, "kubeferry.io/resync", &request);
+        self.hub.rules().wait(rule, |rule| rule["status"]["lastResync"] == request);
+    }
+
+    /// Waits until a rule's status, at its present generation, has this count, and returns the rule.
+    #[track_caller]
+    pub fn wait_count(&self, rule: &str, count: &str, expected: usize) -> Value {
+        self.hub.rules().wait(rule, |rule| {
+            rule["status"]["observedGeneration"] == rule["metadata"]["generation"]
+                && rule["status"]["counts"][count] == expected
+        })
+    }
+
+    /// Waits until a rule holds so many deletions for this reason, and returns their digest.
+    #[track_caller]
+    pub fn wait_held(&self, name: &str, count: usize, reason: &str) -> String {
+        eventually(&format!("{count} deletions are held for {reason}"), || {
+            let rule = self.wait_count(name, "held", count);
+            let held = condition(&rule, "DeletionsHeld");
+            let digest =
+                held_digest(&rule).filter(|_| held["status"] == "True" && held["reason"] == reason);
+            digest.map(str::to_owned).ok_or_else(|| rule["status"].to_string())
+        })
+    }
+
+    /// Has a copy made and deleted. Deletions that were due before have then begun.
+    #[track_caller]
+    pub fn deletion_barrier(&self, source: &Client, target: &Client) {
+        source.apply(&config_map(MAYFLY, ""));
+        target.config_maps().wait_present(MAYFLY);
+        source.config_maps().delete(MAYFLY);
+        target.config_maps().wait_gone(MAYFLY);
+    }
+}
