@@ -79,6 +79,38 @@ fn selects(selector: &Value, item: &Value) -> bool {
     }
 }
 
+/// What one member of a field set stands for.
+fn find<'a>(member: &str, value: &'a Value) -> Option<&'a Value> {
+    match member.strip_prefix("f:") {
+        Some(name) => value.get(name),
+        None => selector(member)
+            .and_then(|selector| value.as_array()?.iter().find(|item| selects(&selector, item))),
+    }
+}
+
+/// The list items of a field set, as paths in it, that are not wanted but have the same value as
+/// a wanted one at `field`, a path without indexes.
+fn clashing_items(set: &Value, live: &Value, wanted: &Value, field: &[String]) -> Vec<Path> {
+    let below = |(member, inner): (&String, &Value)| {
+        let live = find(member, live)?;
+        let paths = match (member.strip_prefix("f:"), field, find(member, wanted)) {
+            (Some(name), [next, rest @ ..], Some(wanted)) if name == next => {
+                clashing_items(inner, live, wanted, rest)
+            }
+            (None, _, Some(wanted)) => clashing_items(inner, live, wanted, field),
+            (None, [name], None) => {
+                wanted.as_array()?.iter().find(|item| item.get(name) == live.get(name))?;
+                vec![Path::new()]
+            }
+            _ => return None,
+        };
+        Some(
+            paths.into_iter().map(|path| [vec![member.clone()], path].concat()).collect::<Vec<_>>(),
+        )
+    };
+    set.as_object().into_iter().flatten().filter_map(below).flatten().collect()
+}
+
 /// The fields that we sent, going by the mark's shape, and that an edit has since moved to
 /// another manager. Empty when that cannot be told.
 pub fn edited_fields(object: &Value, our_content: &Value, sent_shape: u64) -> Vec<Path> {
@@ -187,6 +219,17 @@ impl<'a> Managers<'a> {
         }
     }
 
+    /// Takes the list items of others that cannot stand beside the wanted ones, because `field`
+    /// would not tell them apart. Items that others merely added stay theirs.
+    pub fn take_clashing(&mut self, field: &[String], wanted: &Value) {
+        for entry in self.others.iter_mut().filter(|entry| is_rival(entry)) {
+            for item in clashing_items(&entry["fieldsV1"], self.object, wanted, field) {
+                let path = [vec!["fieldsV1".to_owned()], item].concat();
+                union(&mut self.ours, &path, cut(entry, &path));
+            }
+        }
+    }
+
     /// Stops owning what `rest`, the object less some fields, lacks. An apply without those fields
     /// then leaves them as they are.
     pub fn keep_only(&mut self, rest: &Value) {
@@ -253,14 +296,6 @@ fn union(entry: &mut Value, path: &[String], set: Option<Value>) {
 }
 
 fn restrict(set: &mut Value, whole: &Value, rest: &Value) {
-    fn find<'a>(member: &str, value: &'a Value) -> Option<&'a Value> {
-        match member.strip_prefix("f:") {
-            Some(name) => value.get(name),
-            None => selector(member).and_then(|selector| {
-                value.as_array()?.iter().find(|item| selects(&selector, item))
-            }),
-        }
-    }
     let Some(members) = set.as_object_mut() else { return };
     members.retain(|member, inner| match (find(member, whole), find(member, rest)) {
         (Some(whole), Some(rest)) => {
@@ -333,6 +368,29 @@ mod tests {
             entry("kubeferry", json!({"f:data": {"f:a": {}, "f:b": {}}})),
         ]);
         assert_eq!(managers.changed(), Some(expected));
+    }
+
+    #[test]
+    fn only_the_item_that_clashes_is_taken_however_deep_its_list() {
+        let (app, sidecar) = (r#"k:{"name":"app"}"#, r#"k:{"name":"sidecar"}"#);
+        let set = json!({"f:containers": {
+            app: {"f:ports": {r#"k:{"port":81}"#: {".": {}}, r#"k:{"port":90}"#: {".": {}}}},
+            sidecar: {"f:ports": {r#"k:{"port":70}"#: {".": {}}}},
+        }});
+        let live = json!({"containers": [
+            {"name": "app", "ports": [{"name": "web", "port": 81}, {"name": "added", "port": 90}]},
+            {"name": "sidecar", "ports": [{"name": "web", "port": 70}]},
+        ]});
+        let wanted =
+            json!({"containers": [{"name": "app", "ports": [{"name": "web", "port": 80}]}]});
+        let field = crate::plan::refusal::clashing_field(
+            "FieldValueDuplicate",
+            "containers[0].ports[2].name",
+        );
+        assert_eq!(
+            clashing_items(&set, &live, &wanted, &field.unwrap()),
+            [["f:containers", app, "f:ports", r#"k:{"port":81}"#]]
+        );
     }
 
     #[test]

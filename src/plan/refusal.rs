@@ -36,10 +36,12 @@ pub fn needs_cluster_ip(wanted: &Value, policy: &Policy) -> bool {
         && spec["clusterIP"].as_str().is_none_or(str::is_empty)
 }
 
-/// The list in which the server found a duplicate: `spec.ports` for `spec.ports[1].name`.
-pub fn list_with_duplicate(reason: &str, field: &str) -> Option<Path> {
-    let (list, _) = field.split_once('[').filter(|_| reason == "FieldValueDuplicate")?;
-    Some(list.split('.').map(str::to_owned).collect())
+/// The field by which the server could not tell the items of a list apart, since it is repeated or
+/// missing: `spec.ports.name` for `spec.ports[1].name`.
+pub fn clashing_field(reason: &str, field: &str) -> Option<Path> {
+    let clashes = matches!(reason, "FieldValueDuplicate" | "FieldValueRequired");
+    let without_index = |name: &str| name.split_once('[').map_or(name, |(name, _)| name).to_owned();
+    (clashes && field.contains("].")).then(|| field.split('.').map(without_index).collect())
 }
 
 #[cfg(test)]

@@ -52,6 +52,9 @@ fn an_edited_service_port_is_put_back_and_an_added_one_stays() {
     let source = world.hub.apply(&world.yaml(
         "{apiVersion: v1, kind: Service, metadata: {name: a}, spec: {ports: [{name: web, port: 80}]}}",
     ));
+    world.hub.apply(&world.yaml(
+        "{apiVersion: v1, kind: Service, metadata: {name: unnamed}, spec: {ports: [{port: 80}]}}",
+    ));
     let _daemon = world.start();
     push(&world, "Service", "");
     let copies = east.objects_like(&source);
@@ -69,6 +72,10 @@ fn an_edited_service_port_is_put_back_and_an_added_one_stays() {
         ports
     };
     eventually_eq("the ports", ports, ["theirs 9090", "web 80"]);
+
+    let unnamed = copies.wait_present("unnamed");
+    copies.patch("unnamed", &json!({"spec": {"ports": [{"port": 8080}]}}));
+    copies.wait("unnamed", |copy| copy["spec"] == unnamed["spec"]);
     world.wait_ready("push");
     assert_eq!(copies.wait_present("a")["spec"]["clusterIP"], first["spec"]["clusterIP"]);
 }

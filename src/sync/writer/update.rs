@@ -33,11 +33,11 @@ impl Writer<'_> {
         let leaving = self.hand_over(resource, desired, title).await?;
         let mut result = self.apply(resource, &mut desired.body, self.options()).await;
         let causes = result.as_ref().err().into_iter().flat_map(|error| &error.causes);
-        let lists: Vec<Path> = causes
-            .filter_map(|cause| refusal::list_with_duplicate(&cause.reason, &cause.field))
+        let clashes: Vec<Path> = causes
+            .filter_map(|cause| refusal::clashing_field(&cause.reason, &cause.field))
             .collect();
         // Editing the key of a list item, such as a port's number, makes it another's item beside ours.
-        if !lists.is_empty()
+        if !clashes.is_empty()
             && self
                 .case
                 .observed
@@ -47,7 +47,7 @@ impl Writer<'_> {
         {
             let live = self.read_unchanged(resource).await?;
             let mut managers = Managers::of(&live);
-            lists.iter().for_each(|list| managers.take(list));
+            clashes.iter().for_each(|field| managers.take_clashing(field, &desired.body));
             if self.rehearses && managers.changed().is_some() {
                 let mut after = live.clone();
                 json_patch::merge(&mut after, &desired.body);
