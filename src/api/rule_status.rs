@@ -161,6 +161,10 @@ pub struct Deletions {
 }
 
 impl Deletions {
+    pub(crate) fn same_count(&self, other: &Self) -> bool {
+        (self.recent, &self.recent_time) == (other.recent, &other.recent_time)
+    }
+
     fn is_empty(&self) -> bool {
         *self == Self::default()
     }

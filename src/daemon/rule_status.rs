@@ -194,24 +194,26 @@ fn one_line(problem: &Problem) -> String {
     }
 }
 
-/// Whether two differ in no more than counts, examples and the tally of recent deletions.
+/// Whether two agree on what must be stored even while the rest is put off.
+pub fn same_memory(a: &Status, b: &Status) -> bool {
+    a.footprint == b.footprint
+        && a.deletions.same_count(&b.deletions)
+        && a.deletions.kind_lost_in == b.deletions.kind_lost_in
+}
+
+/// Whether two differ in no more than counts and examples.
 pub fn same_state(a: &Status, b: &Status) -> bool {
     fn state(status: &Status) -> impl PartialEq {
         let conditions: Vec<_> =
             status.conditions.iter().map(|it| (&it.status, &it.reason)).collect();
         let reasons: BTreeSet<_> = status.problems.iter().map(|problem| &problem.reason).collect();
-        let deletions = (
-            &status.deletions.held_digest,
-            &status.deletions.spent_approval,
-            &status.deletions.kind_lost_in,
-        );
         (
             status.phase,
             status.observed_generation,
             conditions,
             reasons,
             &status.footprint,
-            deletions,
+            &status.deletions,
             &status.last_resync,
         )
     }

@@ -12,7 +12,7 @@ use super::crds::Recheck;
 use super::events::Events;
 use super::rule_status;
 use super::rules::rule_kind;
-use crate::api::ResourceSyncRuleStatus;
+use crate::api::{Deletions, ResourceSyncRuleStatus};
 use crate::cluster::{ApiError, Backoff, ErrorKind, Link, WriteOptions};
 use crate::object::Object;
 use crate::plan::intent::{self, Intent};
@@ -169,7 +169,7 @@ impl RuleTask {
         let is_guarded = !intent::deletes_copies(&self.rule)
             || finalizers(&self.rule).contains(&names::FINALIZER);
         if let Some(run) = self.run.as_mut().filter(|_| is_guarded) {
-            run.stored(&self.stored.footprint);
+            run.stored(&self.stored);
         }
     }
 
@@ -232,7 +232,18 @@ impl RuleTask {
             }
             Due::Now => status,
             Due::MemoryOnly => {
-                ResourceSyncRuleStatus { footprint: status.footprint, ..self.stored.clone() }
+                let Deletions { recent, recent_time, kind_lost_in, .. } = status.deletions;
+                let deletions = Deletions {
+                    recent,
+                    recent_time,
+                    kind_lost_in,
+                    ..self.stored.deletions.clone()
+                };
+                ResourceSyncRuleStatus {
+                    footprint: status.footprint,
+                    deletions,
+                    ..self.stored.clone()
+                }
             }
         };
         let before = self.stored.clone();
@@ -262,7 +273,7 @@ impl RuleTask {
                 self.run_started + if only_comparing { RESTART_GRACE } else { Duration::ZERO },
             );
             if now < until {
-                return if status.footprint == stored.footprint {
+                return if rule_status::same_memory(status, stored) {
                     Due::At(until)
                 } else {
                     Due::MemoryOnly
@@ -340,7 +351,7 @@ impl Drop for RuleTask {
 enum Due {
     Never,
     At(Instant),
-    /// Only the footprint, which copies wait for.
+    /// Only what writes and deletions wait for, or a new process must know.
     MemoryOnly,
     Now,
 }

@@ -124,6 +124,11 @@ impl Guard {
         self.held.is_some() && !self.approved.contains(uid)
     }
 
+    /// Whether status has the count of every deletion that was let through.
+    pub fn is_counted_in(&self, stored: &Deletions) -> bool {
+        self.recent.is_none() || self.store().same_count(stored)
+    }
+
     /// Counts a deletion that is about to be made.
     pub fn release(&mut self, uid: &Arc<str>, now: Timestamp) {
         if !self.approved.contains(uid) && self.released.insert(uid.clone(), now).is_none() {

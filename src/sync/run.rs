@@ -124,9 +124,13 @@ impl Run {
         Memory { footprint, guard, kind_lost_in: self.sources.kind_lost_in() }
     }
 
-    /// Tells the run which footprint status holds. Copies are written only within it.
-    pub fn stored(&mut self, places: &[Place]) {
-        let stored = Footprint::restore(places);
+    /// Tells the run what status holds. Copies are written only within its footprint.
+    pub fn stored(&mut self, status: &ResourceSyncRuleStatus) {
+        if self.sweeper.stored != status.deletions {
+            self.sweeper.stored = status.deletions.clone();
+            self.judge.signals.wake.notify_one();
+        }
+        let stored = Footprint::restore(&status.footprint);
         if stored != self.targets.stored {
             self.targets.stored = stored;
             self.judge.signals.reshaped.store(true, Ordering::SeqCst);

@@ -18,7 +18,7 @@ use super::pacing::backoff;
 use super::report::{Hold, MAX_PROBLEMS};
 use super::world::{Party, World};
 use super::writer;
-use crate::api::{Counts, OnDelete, Problem};
+use crate::api::{Counts, Deletions, OnDelete, Problem};
 use crate::cluster::ErrorKind;
 use crate::metrics;
 use crate::object::Slot;
@@ -71,6 +71,8 @@ impl Sweep {
 
 pub struct Sweeper {
     pub guard: Guard,
+    /// What status is known to hold. No inferred deletion starts before it is counted there.
+    pub stored: Deletions,
     /// Since when each doomed copy has been unwanted, by uid.
     since: HashMap<Arc<str>, Instant>,
     crew: Arc<Crew>,
@@ -111,7 +113,7 @@ impl Sweeper {
             running: Mutex::default(),
             setbacks: Mutex::default(),
         };
-        Self { guard, since: HashMap::new(), crew: Arc::new(crew) }
+        Self { guard, stored: Deletions::default(), since: HashMap::new(), crew: Arc::new(crew) }
     }
 
     /// Judges every stray, and lets the guard rule on those whose deletion is inferred.
@@ -274,6 +276,10 @@ impl Sweeper {
                 }
                 batches.entry(batch).or_default().push(doomed);
             }
+        }
+        if !self.guard.is_counted_in(&self.stored) {
+            batches.values_mut().for_each(|batch| batch.retain(|doomed| doomed.grounds.seen));
+            batches.retain(|_, batch| !batch.is_empty());
         }
         for (batch, doomed) in batches {
             self.crew.running.lock().insert(batch.clone());

@@ -60,7 +60,7 @@ fn held_deletions_survive_a_restart_and_only_their_own_digest_releases_them() {
 
 #[test]
 fn recent_deletions_count_towards_the_limit_and_a_hold_ends_when_the_sources_return() {
-    let world = World::new();
+    let world = World::new().relayed();
     let east = world.spoke("east");
     let copies = world.hub.config_maps();
     east.apply_all(config_maps(&["a", "b", "c", "d"]));
@@ -68,8 +68,14 @@ fn recent_deletions_count_towards_the_limit_and_a_hold_ends_when_the_sources_ret
     world.config_map_rule("pull", LIMIT_OF_TWO);
     world.wait_count("pull", "inSync", 4);
 
-    // Killed as soon as the copies are gone, as a process in a crash loop would be.
+    // The count is stored first, so a process that dies right after deleting forgets nothing.
+    daemon.kill();
+    let counting =
+        world.hub.relay().inject(Fault::Hold, |call| call.is_write() && call.name == "pull");
     delete_unseen(&world, &mut daemon, &east, &["a", "b"]);
+    counting.wait_hits(1);
+    stays("nothing goes uncounted", Duration::from_millis(600), || copies.count() == 4);
+    drop(counting);
     eventually_eq("the copies", || copies.names(), ["c", "d"]);
     let before = copies.list();
     delete_unseen(&world, &mut daemon, &east, &["c", "d"]);
@@ -126,8 +132,7 @@ fn a_relabelled_cluster_or_namespace_or_an_edited_rule_is_held_until_it_is_put_b
 /// After a rebuild `kept` has a new value and `lost` is no more. `declare` gives the former ID.
 fn recover(world: &World, copies: &Objects, former_id: &str, declare: impl FnOnce()) {
     let before = copies.list();
-    let problem = world.wait_problem("sync", "formerIDs");
-    assert_eq!(problem["reason"], "Conflict");
+    let problem = world.wait_problem("sync", "Conflict");
     assert!(
         problem["remedy"].as_str().unwrap().contains(&format!("add {former_id} to")),
         "{problem}"
