@@ -1,6 +1,6 @@
 CARGO ?= cargo
 
-.PHONY: test lint demo bench
+.PHONY: test lint chaos demo bench
 
 # Everything that must pass before a change lands.
 test: lint
@@ -9,6 +9,11 @@ test: lint
 lint:
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --locked --workspace --all-targets -- --deny warnings
+
+# The chaos test with many seeds. It stops at the first that fails, and prints it with its steps.
+SEEDS ?= 1-50
+chaos:
+	CHAOS_SEEDS=$(SEEDS) $(CARGO) test --locked --test e2e chaos:: -- --nocapture
 
 # A hub and two spokes on loopback, and a tour of them.
 demo:

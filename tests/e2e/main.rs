@@ -16,6 +16,7 @@ mod doubt;
 mod drift;
 mod economy;
 mod failures;
+mod guarantees;
 mod hold;
 mod import;
 mod kinds;

@@ -2,6 +2,11 @@
 
 use crate::support::*;
 
+/// Every object as a write returns it. The items of a list lack their kind.
+fn as_read(objects: &Objects) -> Vec<Value> {
+    objects.names().iter().filter_map(|name| objects.get(name)).collect()
+}
+
 fn team_rule(world: &World, name: &str, team: &str) {
     let spec = format!(
         "{{groupVersionKind: {{version: v1, kind: ConfigMap}}, {HUB_TO_EAST}, policy: {{deletionDelay: 0s}},
@@ -70,7 +75,7 @@ fn a_mark_on_another_object_or_on_a_source_grants_nothing() {
 
     world.hub.rules().delete("pull");
     world.hub.rules().wait_gone("pull");
-    assert_eq!(copies.list(), heirs);
+    assert_eq!(as_read(&copies), heirs);
 }
 
 #[test]
@@ -112,7 +117,7 @@ fn a_write_under_way_misses_an_object_that_was_just_made_swapped_or_frozen() {
     world.wait_count("push", "conflicting", 2);
     world.wait_count("push", "frozen", 2);
     winners.sort_by_key(|object| object["metadata"]["name"].to_string());
-    assert_eq!(copies.list(), winners);
+    assert_eq!(as_read(&copies), winners);
 }
 
 #[test]

@@ -116,6 +116,7 @@ fn a_canary_in_secrets_and_tokens_reaches_no_log_event_status_or_metric() {
     let set = |path: &str, value: &str, parse: bool| json!({"mutations": {"overrides": [{"type": "replace", "path": path, "value": value, "parseValue": parse}]}});
     let mut as_config_map = set("/metadata/labels?/leak", decoded, false);
     as_config_map["mutations"]["groupVersionKind"] = json!({"kind": "ConfigMap"});
+    as_config_map["mutations"]["jsonPatch"] = json!([{"op": "remove", "path": "/type"}]);
     let mishaps = [
         ("quoted-by-the-server", set("/metadata/labels?/leak", decoded, false)),
         ("as-another-kind", as_config_map),
