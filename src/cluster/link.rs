@@ -111,12 +111,6 @@ impl Link {
         self.used.cancelled().await;
     }
 
-    /// Returns once requests can be sent. A lazy link connects for it.
-    pub async fn connected(&self) {
-        self.mark_used();
-        _ = self.state.subscribe().wait_for(|state| matches!(state, State::Up(_))).await;
-    }
-
     /// The pool, once any connection attempt under way has ended.
     pub(super) async fn pool(&self) -> Result<Arc<Pool>, ApiError> {
         loop {

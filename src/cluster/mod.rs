@@ -21,7 +21,7 @@ mod transport;
 pub use backoff::Backoff;
 pub use credentials::CredentialSecret;
 pub use discovery::Resource;
-pub use error::{ApiError, Cause, ErrorKind};
+pub use error::{ApiError, ErrorKind};
 pub use feed::{Event, Mirror, MirrorState, Observer, Query, Subscription};
 pub use hub::{ConnectError, Hub, UNREGISTERED_NAME, connect_hub};
 pub use link::{Link, LinkOptions};

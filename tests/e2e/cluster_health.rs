@@ -140,10 +140,13 @@ fn credentials_that_lead_to_another_cluster_are_asked_nothing_but_its_id() {
     assert!(world.hub.config_maps().get("a").is_some());
 
     other.apply(&config_map("a", "rebuilt"));
-    let rebuilt = json!({"spec": {"clusterID": other_id, "formerIDs": [east_id]}});
-    world.hub.clusters().patch("east", &rebuilt);
+    world.hub.clusters().patch("east", &json!({"spec": {"formerIDs": [east_id]}}));
     assert_eq!(world.wait_cluster("east", "Ready")["status"]["clusterID"], other_id);
     world.hub.config_maps().wait_value("a", "rebuilt");
+
+    // The spec's ID wins over the pinned one.
+    world.hub.clusters().patch("east", &json!({"spec": {"clusterID": "mistyped"}}));
+    world.wait_cluster_problem("east", "Failed", &format!("ID {other_id}, not mistyped"));
 }
 
 #[test]
@@ -171,4 +174,17 @@ fn a_new_token_or_authority_takes_effect_at_once() {
 
     world.store_kubeconfig("east", east.kubeconfig().to_string());
     world.wait_cluster_problem("east", "InvalidAuthInfo", "401");
+}
+
+#[test]
+fn a_named_shard_identifies_the_clusters_it_uses_and_writes_no_cluster_status() {
+    let world = World::new();
+    let [east, west] = ["east", "west"].map(|name| world.spoke_with(name).relayed().register());
+    world.config_map_rule("push", HUB_TO_EAST);
+    world.hub.rules().patch("push", &json!({"metadata": {"labels": {"kubeferry.io/shard": "a"}}}));
+    let _daemon = world.start_with(&["--shard", "a"]);
+    world.barrier(&world.hub, &east);
+    world.wait_ready("push");
+    assert_eq!(west.relay().connections(), 0);
+    world.hub.audit().writes().resource("clusters").assert_none();
 }
