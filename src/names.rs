@@ -16,8 +16,10 @@ pub const FINALIZER: &str = "kubeferry.io/delete-copies";
 /// Annotation on a CRD: the release that generated it.
 pub const CRD_RELEASE: &str = "kubeferry.io/release";
 
-/// Label on the objects that `join` makes.
+/// Label on the objects that `join` makes: the ID of the hub, after which the account is named.
 pub const JOINED: &str = "kubeferry.io/joined";
+/// Annotation on the Secret that `join` makes: its `--server`, which a later `join` keeps.
+pub const JOINED_AT: &str = "kubeferry.io/joined-at";
 /// Label, with the value `true`, on a kubeconfig Secret that is to be imported.
 pub const IMPORT: &str = "kubeferry.io/cluster";
 /// Label on a Cluster that `--import` made: the source that found it.

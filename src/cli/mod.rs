@@ -5,16 +5,24 @@ mod check;
 mod completion;
 mod consent;
 mod crds;
+mod explain;
 mod input;
+mod join;
+mod kinds;
+mod leave;
 mod output;
 mod plan;
 mod problem;
+mod prune;
+#[cfg(test)]
+mod reference;
 mod render;
 mod resync;
 mod row;
 mod run;
 mod schema;
 mod session;
+mod status;
 mod validate;
 
 use std::ffi::OsString;
@@ -70,15 +78,30 @@ enum Command {
 /// The commands that talk to API servers. None talks to the daemon.
 #[derive(Subcommand)]
 enum Online {
+    /// Register a cluster, with an account that has only the rights asked for
+    #[command(after_help = join::AFTER_HELP)]
+    Join(join::JoinArgs),
+    /// Unregister a cluster and revoke its account
+    #[command(after_help = leave::AFTER_HELP)]
+    Leave(leave::LeaveArgs),
+    /// Show clusters and rules, or the problems of one rule
+    #[command(after_help = status::AFTER_HELP)]
+    Status(status::StatusArgs),
     /// Show what the daemon would create, update and delete, and change nothing
     #[command(after_help = plan::AFTER_HELP)]
     Plan(plan::PlanArgs),
+    /// Tell why an object is copied or not, or where a copy came from
+    #[command(after_help = explain::AFTER_HELP)]
+    Explain(explain::ExplainArgs),
     /// Release the deletions that a rule holds
     #[command(after_help = approve::AFTER_HELP)]
     Approve(approve::ApproveArgs),
     /// Have the daemon list both sides again and repair what differs
     #[command(after_help = resync::AFTER_HELP)]
     Resync(resync::ResyncArgs),
+    /// Delete the copies whose rule or source cluster is gone
+    #[command(after_help = prune::AFTER_HELP)]
+    Prune(prune::PruneArgs),
 }
 
 /// Runs the program with the arguments and the environment of this process.
@@ -109,9 +132,14 @@ fn execute(Cli { hub, command }: Cli) -> anyhow::Result<ExitCode> {
 
 async fn talk(hub: &HubArgs, command: Online) -> anyhow::Result<ExitCode> {
     match command {
+        Online::Join(arguments) => join::run(hub, arguments).await,
+        Online::Leave(arguments) => leave::run(hub, arguments).await,
+        Online::Status(arguments) => status::run(hub, arguments).await,
         Online::Plan(arguments) => plan::run(hub, arguments).await,
+        Online::Explain(arguments) => explain::run(hub, arguments).await,
         Online::Approve(arguments) => approve::run(hub, arguments).await,
         Online::Resync(arguments) => resync::run(hub, arguments).await,
+        Online::Prune(arguments) => prune::run(hub, arguments).await,
     }
 }
 

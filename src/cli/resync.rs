@@ -8,7 +8,8 @@ use clap::Args;
 use k8s_openapi::jiff::Timestamp;
 
 use super::output::{self, one_line};
-use super::session::{self, HubArgs, IdleNamespace, RequestArgs, Session, rule_kind};
+use super::session::{self, HubArgs, IdleNamespace, RequestArgs, Session};
+use crate::daemon::rule_kind;
 use crate::names;
 use crate::plan::intent::Intent;
 

@@ -8,8 +8,9 @@ use similar::TextDiff;
 
 use super::output::{Style, Table, one_line};
 use crate::api::Problem;
+use crate::cluster::ApiError;
 use crate::plan::fields;
-use crate::sync::{Finding, Step, is_outage};
+use crate::sync::{Finding, Step, is_outage, trouble_of};
 use crate::{names, yaml};
 
 /// What the server sets, and what nobody reviews.
@@ -106,9 +107,9 @@ impl CopyRow {
         }
     }
 
-    /// Whether the copy cannot be made, or its state could not be found out.
-    pub fn is_error(&self) -> bool {
-        self.action == Action::Failed || self.action == Action::Waiting && is_outage(&self.reason)
+    /// Whether its target could not be asked about it.
+    pub fn is_unknown(&self) -> bool {
+        self.action == Action::Waiting && is_outage(&self.reason)
     }
 
     /// Such as `from east`, with the source's own name if that is another.
@@ -198,6 +199,10 @@ impl ProblemRow {
                 .into();
         }
         Self::new(rule, problem)
+    }
+
+    pub fn of_error(cluster: &str, error: &ApiError) -> Self {
+        Self::met_here("", trouble_of(error).at(cluster, ""))
     }
 
     /// Where it is, and its cause.

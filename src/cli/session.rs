@@ -11,20 +11,20 @@ use serde_json::{Value, json};
 use tokio::sync::watch;
 
 use super::output::{self, Progress};
-use crate::api::{GROUP, ResourceSyncRuleSpec, VERSION};
+use crate::api::ResourceSyncRuleSpec;
 use crate::cluster::{
     ApiError, ConnectError, ErrorKind, Fleet, Hub, Link, LinkOptions, Member, Query, Registry,
     RegistryOptions, UNREGISTERED_NAME, WriteOptions, connect_hub,
 };
 use crate::daemon::crds::{self, CrdError};
-use crate::daemon::values;
-use crate::object::{Key, Kind, Object};
+use crate::daemon::{rule_kind, values};
+use crate::names;
+use crate::object::{Key, Kind, Object, StringMap};
 use crate::plan::rule::Rule;
 use crate::spelling::nearest;
 use crate::sync::Survey;
 
 const CONNECTION: &str = "Connection";
-const RULE: &str = "ResourceSyncRule";
 /// More names than this are no help in a message.
 const MOST_NAMED: usize = 10;
 
@@ -88,12 +88,8 @@ pub struct Clusters {
     _registry: Registry,
 }
 
-pub fn rule_kind() -> Kind {
-    Kind::new(GROUP, VERSION, RULE)
-}
-
-pub fn cluster_kind() -> Kind {
-    Kind::new(GROUP, VERSION, "Cluster")
+pub fn namespace_kind() -> Kind {
+    Kind::new("", "v1", "Namespace")
 }
 
 impl Session {
@@ -245,4 +241,35 @@ pub fn body(object: &Object) -> &Value {
 pub fn compiled(rule: &Object) -> Option<Rule> {
     Rule::compile(&rule.key.name, &ResourceSyncRuleSpec::deserialize(&body(rule)["spec"]).ok()?)
         .ok()
+}
+
+/// The ID that a Cluster is bound to, if it has one yet.
+pub fn cluster_id(cluster: &Object) -> Option<&str> {
+    let (spec, status) = (&body(cluster)["spec"], &body(cluster)["status"]);
+    let is_former = |id: &&Value| spec["formerIDs"].as_array().is_some_and(|ids| ids.contains(id));
+    let ids = [Some(&spec["clusterID"]), Some(&status["clusterID"]).filter(|id| !is_former(id))];
+    ids.into_iter().flatten().filter_map(Value::as_str).find(|id| !id.is_empty())
+}
+
+/// The field selector for objects with this name.
+pub fn named(name: &str) -> String {
+    format!("metadata.name={}", name.replace('\\', "\\\\").replace(',', "\\,").replace('=', "\\="))
+}
+
+/// Labels as a selector writes them, less the one that `join` adds.
+pub fn label_list(labels: &StringMap) -> String {
+    let users = labels.iter().filter(|(key, _)| *key != names::JOINED);
+    users.map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(",")
+}
+
+pub fn labels_in_words(labels: &StringMap) -> String {
+    match label_list(labels).as_str() {
+        "" => "no labels".into(),
+        list => format!("the labels {list}"),
+    }
+}
+
+/// A time to wait, which unlike a deadline may be zero.
+pub fn patience(text: &str) -> Result<Duration, &'static str> {
+    if matches!(text, "0" | "0s") { Ok(Duration::ZERO) } else { values::duration(text) }
 }

@@ -3,10 +3,11 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::credentials::{CredentialError, Credentials, load_local};
+use super::credentials::{CredentialError, CredentialSecret, Credentials, load_local};
 use super::link::State;
 use super::transport::Pool;
 use super::{ApiError, Link, LinkOptions};
+use crate::object::Object;
 
 /// The hub's name while it has no Cluster object.
 pub const UNREGISTERED_NAME: &str = "local";
@@ -40,6 +41,19 @@ pub async fn connect_hub(
     options: &LinkOptions,
 ) -> Result<Hub, ConnectError> {
     let (credentials, namespace) = load_local(kubeconfig, context)?;
+    connect(credentials, namespace, options).await
+}
+
+/// Connects with a Secret that a Cluster could refer to.
+pub async fn connect_stored(secret: &Object, options: &LinkOptions) -> Result<Hub, ConnectError> {
+    connect(CredentialSecret::new(secret).credentials(None, &[])?, None, options).await
+}
+
+async fn connect(
+    credentials: Credentials,
+    namespace: Option<String>,
+    options: &LinkOptions,
+) -> Result<Hub, ConnectError> {
     let pool = Arc::new(Pool::new(credentials, None, options.request_timeout)?);
     pool.identify().await?;
     let link = Link::new(UNREGISTERED_NAME, options);

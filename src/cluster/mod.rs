@@ -19,11 +19,11 @@ mod requests;
 mod transport;
 
 pub use backoff::Backoff;
-pub use credentials::CredentialSecret;
+pub use credentials::{CredentialSecret, parse_server};
 pub use discovery::Resource;
 pub use error::{ApiError, ErrorKind};
 pub use feed::{Event, Mirror, MirrorState, Observer, Query, Subscription};
-pub use hub::{ConnectError, Hub, UNREGISTERED_NAME, connect_hub};
+pub use hub::{ConnectError, Hub, UNREGISTERED_NAME, connect_hub, connect_stored};
 pub use link::{Link, LinkOptions};
 pub use registry::{Fleet, Member, Registry, RegistryOptions, cluster_kind, secret_kind};
 pub use requests::WriteOptions;

@@ -75,6 +75,21 @@ impl Link {
         self.write("create", resource, Request { method: Method::POST, path, body }, options).await
     }
 
+    /// Asks a subresource, such as a ServiceAccount's `token`, whose answer is no stored object.
+    pub async fn post(
+        &self,
+        resource: &Resource,
+        key: &Key,
+        subresource: &'static str,
+        body: &Value,
+    ) -> Result<Value, ApiError> {
+        let path = format!("{}/{subresource}", resource.object_path(key)?);
+        let request =
+            Request { method: Method::POST, path, body: Some((JSON, to_json(body).into())) };
+        let answer = self.fetch("create", &request, true).await?;
+        serde_json::from_slice(&answer).map_err(|_| ApiError::unavailable("the answer is not JSON"))
+    }
+
     pub async fn replace(
         &self,
         resource: &Resource,

@@ -15,4 +15,5 @@ mod settings;
 
 pub use logging::{one_line, start as start_logging};
 pub use process::run;
+pub use rules::rule_kind;
 pub use settings::{Resolved, Settings, resolve as resolve_settings, values};

@@ -37,6 +37,17 @@ pub enum Reach {
     Namespaces { each: BTreeSet<String>, terminating: BTreeSet<String> },
 }
 
+impl Reach {
+    /// One for each copy of a source; None is the source's own.
+    pub fn namespaces(&self) -> Vec<Option<&str>> {
+        match self {
+            Self::Settling | Self::Unknown => Vec::new(),
+            Self::Own => vec![None],
+            Self::Namespaces { each, .. } => each.iter().map(|name| Some(name.as_str())).collect(),
+        }
+    }
+}
+
 /// Why claims are being changed.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Cause {
@@ -80,13 +91,7 @@ impl Placement {
     /// Claims the slots that a source wants now, and withdraws from the others.
     pub fn place(&mut self, source: &Arc<Source>, world: &World, cause: Cause) {
         let Passage { rule, from, to, signals, .. } = &*self.passage;
-        let namespaces: Vec<Option<&str>> = match &self.target.reach {
-            Reach::Settling | Reach::Unknown => Vec::new(),
-            Reach::Own => vec![None],
-            Reach::Namespaces { each, .. } => {
-                each.iter().map(|namespace| Some(namespace.as_str())).collect()
-            }
-        };
+        let namespaces = self.target.reach.namespaces();
         let relayed_from = source.lineage.as_ref().filter(|_| rule.reads_clusters());
         let origin = relayed_from.and_then(|lineage| world.find(&lineage.cluster)).unwrap_or(from);
         let way = Move {

@@ -56,7 +56,7 @@ pub struct Run {
     engine: Arc<Engine>,
     /// None when the rule is being deleted with its copies.
     rule: Option<Arc<Rule>>,
-    judge: Arc<Judge>,
+    pub(super) judge: Arc<Judge>,
     world: Option<Arc<World>>,
     sources: Sources,
     pub(super) targets: Targets,

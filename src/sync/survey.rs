@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
+use super::controller::hindrance::Hindrance;
 use super::engine::{Engine, Options};
 use super::health::{is_outage, trouble_of};
 use super::ledger::Ledger;
@@ -102,6 +103,12 @@ pub enum Step {
     Failed(Arc<Trouble>),
 }
 
+impl Step {
+    pub fn is_deletion(&self) -> bool {
+        matches!(self, Self::Delete | Self::Held)
+    }
+}
+
 impl Survey {
     /// Lists what the `wanted` rules need, and what the others among `rules` need if they could
     /// compete for a slot. `progress` is told how many clusters have answered, and of how many.
@@ -185,6 +192,25 @@ impl Survey {
         let findings = sweep.into_iter().flat_map(|sweep| sweep.doomed).map(finding).collect();
         let unplaced = subject.run.as_ref().map(Run::copy_problems).unwrap_or_default();
         Some(RulePlan { intent: subject.intent.clone(), report, findings, unplaced })
+    }
+
+    /// What keeps a rule from copying an object in one of its source clusters, though it matches.
+    pub fn hindrances(&self, rule: &str, cluster: &str, source: &Key) -> Vec<Hindrance> {
+        let world = self.engine.world();
+        let party = world.by_token.values().find(|it| *it.name == *cluster && it.is_identified());
+        let subject = self.subjects.iter().find(|subject| *subject.rule.key.name == *rule);
+        let Some((party, Subject { intent: Intent::Sync(_), run: Some(run), .. })) =
+            party.zip(subject)
+        else {
+            return Vec::new();
+        };
+        match run.judge.controller(&party.identity.id) {
+            Some(controller) => controller.hindrances(source),
+            None => {
+                let detail = format!("{cluster} shows no ClusterFeatures that satisfy it");
+                vec![Hindrance::everywhere("spec.clusterFeatureMatch", &detail)]
+            }
+        }
     }
 
     /// All that a rule would do. Claims are rehearsed only where `only` accepts their slot and source.

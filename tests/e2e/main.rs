@@ -9,6 +9,7 @@ mod chaos;
 mod chart;
 mod circles;
 mod cluster_health;
+mod commands;
 mod copies;
 mod credentials;
 mod deletion;

@@ -147,7 +147,8 @@ impl Plan {
     }
 
     fn has_errors(&self) -> bool {
-        !self.errors.is_empty() || self.copies.iter().any(CopyRow::is_error)
+        !self.errors.is_empty()
+            || self.copies.iter().any(|it| it.action == Action::Failed || it.is_unknown())
     }
 
     fn text(&self) -> Result<String, std::fmt::Error> {

@@ -127,7 +127,7 @@ fn sensitive(text: &str) -> Result<HeaderValue> {
 }
 
 /// A server's URL. As in kubectl, a bare host means HTTPS.
-fn parse_server(address: &str) -> Result<Uri> {
+pub fn parse_server(address: &str) -> Result<Uri> {
     let address = address.trim().trim_end_matches('/');
     let scheme = if address.contains("://") { "" } else { "https://" };
     let problem = match format!("{scheme}{address}").parse::<Uri>() {

@@ -79,6 +79,19 @@ pub struct Fleet {
     pub credential_secrets: Arc<BTreeSet<Key>>,
 }
 
+impl Member {
+    pub fn is_or_was(&self, id: &str) -> bool {
+        self.id.iter().chain(&self.former_ids).any(|known| known == id)
+    }
+}
+
+impl Fleet {
+    /// The hub, then the spokes by name.
+    pub fn members(&self) -> impl Iterator<Item = &Arc<Member>> {
+        [&self.hub].into_iter().chain(self.spokes.values())
+    }
+}
+
 /// Its tasks end, and its spokes' links close, when it is dropped.
 pub struct Registry {
     fleet: watch::Receiver<Arc<Fleet>>,

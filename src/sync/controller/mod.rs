@@ -1,6 +1,7 @@
 //! One rule in one source cluster: it matches what the feeds show, and publishes claims.
 
 mod absence;
+pub mod hindrance;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Weak};

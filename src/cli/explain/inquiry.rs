@@ -1,0 +1,419 @@
+//! Asks each rule about one object: as a source, and as a place where a copy could be.
+
+use std::sync::Arc;
+
+use futures_util::{StreamExt, stream};
+use serde::Serialize;
+
+use crate::api::Problem;
+use crate::cli::row::{CopyRow, ProblemRow};
+use crate::cli::session::{self, Clusters, body, compiled, namespace_kind};
+use crate::cluster::{ApiError, ErrorKind, Member, Query};
+use crate::object::{Key, Object, Slot};
+use crate::plan::intent::Intent;
+use crate::plan::mark::{Mark, Marking};
+use crate::plan::rule::{Clause, ClusterSet, Rule, Scope, TargetNamespaces};
+use crate::plan::trouble::Trouble;
+use crate::sync::{Finding, RulePlan, Survey, trouble_of};
+
+const CONCURRENCY: usize = 16;
+/// A name such as `kube-root-ca.crt` is in every namespace of every cluster.
+const MOST_CANDIDATES: usize = 5;
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+pub enum Role {
+    Source,
+    Target,
+}
+
+/// What one rule has to do with the object.
+#[derive(Serialize)]
+pub struct Account {
+    pub rule: String,
+    pub role: Role,
+    pub checks: Vec<Check>,
+    pub copies: Vec<CopyRow>,
+    pub problems: Vec<ProblemRow>,
+}
+
+#[derive(Serialize)]
+pub struct Check {
+    /// The source that it judges, if that is not the object asked about.
+    pub source: String,
+    pub path: String,
+    pub passed: bool,
+    pub detail: String,
+}
+
+impl Account {
+    fn new(rule: &str, role: Role) -> Self {
+        Self {
+            rule: rule.into(),
+            role,
+            checks: Vec::new(),
+            copies: Vec::new(),
+            problems: Vec::new(),
+        }
+    }
+
+    fn check(&mut self, path: &str, passed: bool, detail: String) -> bool {
+        self.checks.push(Check { source: String::new(), path: path.into(), passed, detail });
+        passed
+    }
+
+    fn check_selects(&mut self, path: &str, set: &ClusterSet, member: &Member) -> bool {
+        let (name, passed) = (&member.name, selects(set, member));
+        let detail = match passed {
+            true => format!("it selects {name}"),
+            false if member.is_hub => "it does not select the hub, as `local: true` would".into(),
+            false => format!(
+                "it does not select {name}, which has {}",
+                session::labels_in_words(&member.labels)
+            ),
+        };
+        self.check(path, passed, detail)
+    }
+
+    fn check_runs(&mut self, plan: &RulePlan) {
+        match plan.intent {
+            Intent::Sync(_) => true,
+            Intent::Suspended { .. } => self.check(
+                "spec.suspend",
+                false,
+                "the rule is suspended, so it writes nothing".into(),
+            ),
+            Intent::Gone | Intent::DeleteCopies => {
+                self.check("metadata", false, "the rule is being deleted".into())
+            }
+            Intent::Failed(ref troubles) => {
+                self.add_troubles(troubles);
+                false
+            }
+        };
+    }
+
+    fn add_troubles(&mut self, troubles: &[Trouble]) {
+        let rows = troubles.iter().map(|trouble| ProblemRow::new(&self.rule, trouble.at("", "")));
+        self.problems.extend(rows);
+    }
+
+    fn add_copies(&mut self, findings: impl IntoIterator<Item = Finding>) {
+        self.copies.extend(findings.into_iter().map(|finding| CopyRow::new(&self.rule, finding)));
+    }
+
+    fn add_problems<'a>(&mut self, problems: impl Iterator<Item = &'a Problem>) {
+        for row in problems.map(|problem| ProblemRow::met_here(&self.rule, problem.clone())) {
+            if !self.problems.contains(&row) {
+                self.problems.push(row);
+            }
+        }
+    }
+}
+
+fn selects(set: &ClusterSet, member: &Member) -> bool {
+    set.selects(&member.name, &member.labels, member.is_hub)
+}
+
+pub struct Inquiry<'a> {
+    pub clusters: &'a Clusters,
+    pub member: &'a Member,
+    pub slot: &'a Slot,
+    pub object: Option<&'a Object>,
+}
+
+impl Inquiry<'_> {
+    pub async fn ask(&self, rules: &[Arc<Object>]) -> Vec<Account> {
+        let (mut accounts, mut sound) = (Vec::new(), Vec::new());
+        for object in rules {
+            match (compiled(object), Intent::of(object)) {
+                (Some(rule), _) => sound.push(rule),
+                (None, Intent::Failed(troubles))
+                    if body(object)["spec"]["groupVersionKind"]["kind"]
+                        == self.slot.kind.name() =>
+                {
+                    let role = if self.object.is_some() { Role::Source } else { Role::Target };
+                    let mut account = Account::new(&object.key.name, role);
+                    account.add_troubles(&troubles);
+                    accounts.push(account);
+                }
+                (None, _) => {}
+            }
+        }
+        let concerns = |rule: &Rule| {
+            self.is_read_by(rule) && selects(&rule.from, self.member)
+                || self.could_be_made_by(rule) && selects(&rule.to, self.member)
+                || self.mark_of(rule).is_some()
+        };
+        let wanted = |name: &str| sound.iter().any(|rule| *rule.name == *name && concerns(rule));
+        let mut survey = self.clusters.survey(rules, wanted).await;
+        for rule in &sound {
+            accounts.extend(self.as_target(rule, &mut survey).await);
+            accounts.extend(self.as_source(rule, &mut survey).await);
+        }
+        accounts.sort_by(|a, b| a.rule.cmp(&b.rule));
+        accounts
+    }
+
+    fn is_read_by(&self, rule: &Rule) -> bool {
+        rule.kind.group_kind == self.slot.kind
+    }
+
+    fn could_be_made_by(&self, rule: &Rule) -> bool {
+        rule.target_kinds().iter().any(|kind| kind.group_kind == self.slot.kind)
+    }
+
+    fn mark(&self) -> Option<Box<Mark>> {
+        match Mark::read(self.object?) {
+            Marking::Marked(mark) => Some(mark),
+            _ => None,
+        }
+    }
+
+    /// The object's mark, if it is this rule's copy.
+    fn mark_of(&self, rule: &Rule) -> Option<Box<Mark>> {
+        self.mark()
+            .filter(|mark| *mark.rule == *rule.name && self.clusters.now().hub.is_or_was(&mark.hub))
+    }
+
+    async fn as_source(&self, rule: &Rule, survey: &mut Survey) -> Option<Account> {
+        let mut account = Account::new(&rule.name, Role::Source);
+        if !self.is_read_by(rule) {
+            return None;
+        }
+        if !account.check_selects("spec.from", &rule.from, self.member) {
+            // A copy, or an object in a copy's way, is not asked about as a source.
+            let is_plain =
+                self.object.is_some() && self.mark().is_none() && !selects(&rule.to, self.member);
+            return is_plain.then_some(account);
+        }
+        let mut plan = survey.plan(&rule.name, |_, source| source == self.slot).await?;
+        account.check_runs(&plan);
+        let findings = std::mem::take(&mut plan.findings);
+        account
+            .add_copies(findings.into_iter().filter(|it| *it.source_cluster == self.member.name));
+        let Some(object) = self.object else {
+            let is_stranded = !account.copies.is_empty();
+            return (is_stranded || !selects(&rule.to, self.member)).then(|| {
+                account.check("spec.rules", false, "there is no object to match".into());
+                account
+            });
+        };
+        // The rule may read another version of the kind, with other fields.
+        let reread = match object.kind == rule.kind {
+            true => None,
+            false => session::get(&self.member.link, &rule.kind, &object.key).await.ok().flatten(),
+        };
+        if self.judge(
+            &mut account,
+            rule,
+            survey,
+            &plan,
+            (self.member, reread.as_ref().unwrap_or(object)),
+        ) {
+            let fleet = self.clusters.now();
+            let is_aside = |name: &str| {
+                name != self.member.name
+                    && fleet.members().any(|it| it.name == name && !selects(&rule.to, it))
+            };
+            account.add_problems(plan.unread().iter().filter(|it| !is_aside(&it.cluster)));
+            if !fleet.members().any(|member| selects(&rule.to, member)) {
+                account.check(
+                    "spec.to",
+                    false,
+                    "it selects no cluster; `kubeferry status` shows their labels".into(),
+                );
+            }
+        }
+        Some(account)
+    }
+
+    /// Adds how the rule judges one source, and says whether it matches.
+    fn judge(
+        &self,
+        account: &mut Account,
+        rule: &Rule,
+        survey: &Survey,
+        plan: &RulePlan,
+        (cluster, source): (&Member, &Object),
+    ) -> bool {
+        let first = account.checks.len();
+        for Clause { path, matched, detail } in rule.explain(source) {
+            account.check(&path, matched, detail);
+        }
+        if source.terminating {
+            account.check("spec.rules", false, "the object is being deleted".into());
+        }
+        let matches = matches!(rule.select(source), Ok(Some(_))) && !source.terminating;
+        let is_asked = |target: &str| account.role == Role::Source || target == self.member.name;
+        let mut hindrances = survey.hindrances(&rule.name, &cluster.name, &source.key);
+        hindrances.retain(|it| it.target.as_deref().is_none_or(is_asked));
+        let name = source.slot().to_string();
+        let is_about_it = |it: &&Problem| {
+            let is_placed = it.reason != "Credential" && it.reason != "MatchFailed";
+            it.object == name && (it.cluster == cluster.name || is_placed && is_asked(&it.cluster))
+        };
+        let problems: Vec<_> = plan.unplaced.iter().filter(is_about_it).collect();
+        account.add_problems(problems.into_iter());
+        for hindrance in hindrances {
+            account.check(hindrance.path, false, hindrance.detail);
+        }
+        if account.role == Role::Target {
+            let checks = account.checks.iter_mut().skip(first);
+            checks.for_each(|check| check.source = format!("{name} in {}", cluster.name));
+        }
+        matches
+    }
+
+    async fn as_target(&self, rule: &Rule, survey: &mut Survey) -> Option<Account> {
+        let (mut account, mark) = (Account::new(&rule.name, Role::Target), self.mark_of(rule));
+        let is_expected = self.object.is_none() || mark.is_some();
+        if mark.is_none() && !self.could_be_made_by(rule) {
+            return None;
+        }
+        let is_selected = account.check_selects("spec.to", &rule.to, self.member);
+        if !is_selected && mark.is_none() {
+            return (is_expected && !(self.is_read_by(rule) && selects(&rule.from, self.member)))
+                .then_some(account);
+        }
+        let name = mark.as_ref().map_or(&self.slot.key.name, |mark| &mark.source.key.name);
+        let only = |slot: &Slot, source: &Slot| slot == self.slot || source.key.name == *name;
+        let mut plan = survey.plan(&rule.name, only).await?;
+        account.check_runs(&plan);
+        let findings = std::mem::take(&mut plan.findings)
+            .into_iter()
+            .filter(|it| *it.target == self.member.name);
+        let (here, elsewhere): (Vec<_>, Vec<_>) = findings.partition(|it| it.slot == *self.slot);
+        let is_claimed = here.iter().any(|finding| !finding.step.is_deletion());
+        account.add_copies(here);
+        if is_claimed || !is_expected {
+            return is_claimed.then_some(account);
+        }
+        let fleet = self.clusters.now();
+        let sources: Vec<_> =
+            fleet.members().filter(|it| selects(&rule.from, it)).map(Arc::as_ref).collect();
+        let is_aside = |name: &str| {
+            name != self.member.name
+                && fleet.members().any(|it| it.name == name && !selects(&rule.from, it))
+        };
+        account.add_problems(plan.unread().iter().filter(|it| !is_aside(&it.cluster)));
+        if is_selected && self.check_namespace(&mut account, rule).await {
+            let key = mark.as_ref().map_or(&self.slot.key, |mark| &mark.source.key);
+            for candidate in self.candidates(&mut account, rule, &sources, key).await {
+                self.judge(&mut account, rule, survey, &plan, (candidate.0, &candidate.1));
+            }
+            // What the rule makes of a source with this name, under another.
+            account.add_copies(
+                elsewhere.into_iter().filter(|it| it.source.is_some()).take(MOST_CANDIDATES),
+            );
+        }
+        Some(account)
+    }
+
+    async fn check_namespace(&self, account: &mut Account, rule: &Rule) -> bool {
+        let (name, cluster) = (&*self.slot.key.namespace, &self.member.name);
+        match &rule.namespaces {
+            TargetNamespaces::Named(names) if !name.is_empty() => {
+                let passed = names.contains(name);
+                let verb = if passed { "names" } else { "does not name" };
+                account.check("spec.to.namespaces", passed, format!("it {verb} {name}"))
+            }
+            TargetNamespaces::Selected(selector) if !name.is_empty() => {
+                let namespace =
+                    session::get(&self.member.link, &namespace_kind(), &Key::new("", name)).await;
+                let (passed, detail) = match namespace {
+                    Ok(Some(it)) if it.terminating => {
+                        (false, format!("the namespace {name} is being deleted"))
+                    }
+                    Ok(Some(it)) if selector.matches(&it.labels) => {
+                        (true, format!("it selects {name}"))
+                    }
+                    Ok(Some(it)) => (
+                        false,
+                        format!(
+                            "it does not select {name}, which has {}",
+                            session::labels_in_words(&it.labels)
+                        ),
+                    ),
+                    Ok(None) => (false, format!("{cluster} has no namespace {name}")),
+                    Err(error) => {
+                        account.add_problems([trouble_of(&error).at(cluster, "")].iter());
+                        return false;
+                    }
+                };
+                account.check("spec.to.namespaceSelector", passed, detail)
+            }
+            _ => true,
+        }
+    }
+
+    /// The objects in the source clusters that a user would take for the source.
+    async fn candidates<'m>(
+        &self,
+        account: &mut Account,
+        rule: &Rule,
+        sources: &[&'m Member],
+        key: &Key,
+    ) -> Vec<(&'m Member, Object)> {
+        if sources.is_empty() {
+            account.check(
+                "spec.from",
+                false,
+                "it selects no cluster; `kubeferry status` shows their labels".into(),
+            );
+        }
+        let searches =
+            stream::iter(sources).map(async |member| (*member, namesakes(member, rule, key).await));
+        let (mut found, mut without) = (Vec::new(), Vec::new());
+        for (member, namesakes) in searches.buffered(CONCURRENCY).collect::<Vec<_>>().await {
+            match namesakes {
+                Ok(objects) if objects.is_empty() => without.push(member.name.as_str()),
+                Ok(objects) => found.extend(objects.into_iter().map(|object| (member, object))),
+                Err(_) if account.problems.iter().any(|it| it.cluster == member.name) => {}
+                Err(error) => {
+                    account.add_problems([trouble_of(&error).at(&member.name, "")].iter())
+                }
+            }
+        }
+        if found.is_empty() && !without.is_empty() {
+            let place = match without.len() {
+                ..=MOST_CANDIDATES => without.join(", "),
+                count => format!("any of {count} clusters"),
+            };
+            let detail =
+                format!("it finds no {} named {} in {place}", rule.kind.group_kind, key.name);
+            account.check("spec.from", false, detail);
+        }
+        found.sort_by_cached_key(|(_, object)| rule.select(object) == Ok(None));
+        found.truncate(MOST_CANDIDATES);
+        found
+    }
+}
+
+/// The object with this key, and those with its name in the namespaces that the rule reads.
+async fn namesakes(member: &Member, rule: &Rule, key: &Key) -> Result<Vec<Object>, ApiError> {
+    let resource = member.link.resource(&rule.kind).await?;
+    let mut found = Vec::new();
+    if !resource.namespaced || !key.namespace.is_empty() {
+        let key = if resource.namespaced { key.clone() } else { Key::new("", &key.name) };
+        match member.link.get(&resource, &key).await {
+            Err(error) if error.kind != ErrorKind::Forbidden => return Err(error),
+            same => found.extend(same.ok().flatten()),
+        }
+    }
+    let keeps_namespace = matches!(rule.namespaces, TargetNamespaces::OfSource);
+    let namespaces = match rule.source_scope() {
+        _ if !resource.namespaced || keeps_namespace && !found.is_empty() => Vec::new(),
+        Scope::All => vec![None],
+        Scope::Namespaces(names) => names.into_iter().map(Some).collect(),
+    };
+    for namespace in namespaces {
+        let query = Query {
+            namespace,
+            fields: Some(session::named(&key.name)),
+            ..Query::all(rule.kind.clone())
+        };
+        let mut keep = |object: Object| found.extend((object.key != *key).then_some(object));
+        member.link.list(&query, &mut keep).await?;
+    }
+    Ok(found)
+}

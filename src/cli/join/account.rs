@@ -1,0 +1,301 @@
+//! The ServiceAccount that a hub uses in a spoke, with its roles: made by `join`, undone by `leave`.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep};
+
+use crate::cli::output;
+use crate::cli::session::{self, body, failed};
+use crate::cluster::{ApiError, ErrorKind, Link, Query, Resource, WriteOptions};
+use crate::object::{Key, Kind, Object};
+use crate::{api, names};
+
+/// Not kube-system, which some providers close to writes.
+const NAMESPACE: &str = "kubeferry-system";
+const RBAC: &str = "rbac.authorization.k8s.io";
+const READ: [&str; 3] = ["get", "list", "watch"];
+const WRITE: [&str; 6] = ["get", "list", "watch", "create", "patch", "delete"];
+
+const YEAR: SignedDuration = SignedDuration::from_hours(365 * 24);
+/// How long a token controller gets before a token is requested instead.
+const CONTROLLER_PATIENCE: Duration = Duration::from_secs(2);
+/// How much longer it gets when the only other token would soon expire.
+const LAST_PATIENCE: Duration = Duration::from_secs(8);
+
+/// What the user asked for.
+#[derive(Default)]
+pub struct Rights {
+    pub read: Vec<Arc<Resource>>,
+    pub write: Vec<Arc<Resource>>,
+    /// Empty for all of them.
+    pub namespaces: BTreeSet<String>,
+}
+
+impl Rights {
+    /// The rules for the kinds that are narrowed to namespaces, or for the others.
+    fn rules(&self, narrowed: bool) -> Vec<Value> {
+        let read = self.read.iter().map(|resource| (resource, &READ[..]));
+        let write = self.write.iter().map(|resource| (resource, &WRITE[..]));
+        let mut rules = Vec::new();
+        for (resource, verbs) in read.chain(write) {
+            if self.narrows(resource) == narrowed {
+                let group = resource.kind.group_kind.group();
+                rules.push(rule(group, &resource.plural, verbs));
+                if resource.has_status && verbs == WRITE {
+                    rules.push(rule(group, &format!("{}/status", resource.plural), &["patch"]));
+                }
+            }
+        }
+        rules
+    }
+
+    fn narrows(&self, resource: &Resource) -> bool {
+        resource.namespaced && !self.namespaces.is_empty()
+    }
+
+    /// A line for each kind, such as `read Secret in a, b`.
+    pub fn describe(&self) -> Vec<String> {
+        let line = |verb: &str, resource: &Arc<Resource>| {
+            let place = match self.narrows(resource) {
+                true => Vec::from_iter(self.namespaces.iter().cloned()).join(", "),
+                false => "the whole cluster".into(),
+            };
+            format!("{verb} {} in {place}", resource.kind.group_kind)
+        };
+        let read = self.read.iter().map(|resource| line("read", resource));
+        read.chain(self.write.iter().map(|resource| line("read and write", resource))).collect()
+    }
+}
+
+fn rule(group: &str, resource: &str, verbs: &[&str]) -> Value {
+    json!({"apiGroups": [group], "resources": [resource], "verbs": verbs})
+}
+
+fn rule_on(name: &str, group: &str, resource: &str, verb: &str) -> Value {
+    let mut rule = rule(group, resource, &[verb]);
+    rule["resourceNames"] = json!([name]);
+    rule
+}
+
+fn kind(name: &str) -> Kind {
+    Kind::new(if name.contains("Role") { RBAC } else { "" }, "v1", name)
+}
+
+pub struct Account {
+    hub_id: String,
+    /// Of the ServiceAccount, its token's Secret, and its roles and bindings.
+    name: String,
+}
+
+impl Account {
+    /// Named after the hub, so that two hubs never share one.
+    pub fn of_hub(hub_id: &str) -> Self {
+        Self { hub_id: hub_id.into(), name: format!("kubeferry-{hub_id}") }
+    }
+
+    pub fn key(&self) -> Key {
+        Key::new(NAMESPACE, &self.name)
+    }
+
+    fn object(&self, kind_name: &str, namespace: &str, name: &str, mut rest: Value) -> Value {
+        let header = json!({
+            "apiVersion": kind(kind_name).api_version(),
+            "kind": kind_name,
+            "metadata": {"name": name, "labels": {names::JOINED: self.hub_id}},
+        });
+        json_patch::merge(&mut rest, &header);
+        if !namespace.is_empty() {
+            rest["metadata"]["namespace"] = namespace.into();
+        }
+        rest
+    }
+
+    /// A role and its binding; without a namespace, for the whole cluster.
+    fn grant(&self, namespace: &str, name: &str, rules: Vec<Value>) -> [Value; 2] {
+        let role = if namespace.is_empty() { "ClusterRole" } else { "Role" };
+        let binding = json!({
+            "roleRef": {"apiGroup": RBAC, "kind": role, "name": name},
+            "subjects": [{"kind": "ServiceAccount", "namespace": NAMESPACE, "name": self.name}],
+        });
+        [
+            self.object(role, namespace, name, json!({"rules": rules})),
+            self.object(&format!("{role}Binding"), namespace, name, binding),
+        ]
+    }
+
+    pub fn namespace(&self) -> Value {
+        self.object("Namespace", "", NAMESPACE, json!({}))
+    }
+
+    fn exit_name(&self) -> String {
+        format!("{}-leave", self.name)
+    }
+
+    /// The ServiceAccount, then what goes with it. It may delete itself, so that `leave` needs no
+    /// administrator.
+    pub fn identity(&self) -> Vec<Value> {
+        let name = &self.name;
+        let token = json!({
+            "type": "kubernetes.io/service-account-token",
+            "metadata": {"annotations": {"kubernetes.io/service-account.name": name}},
+        });
+        let account = json!({"automountServiceAccountToken": false});
+        let mut objects = vec![
+            self.object("ServiceAccount", NAMESPACE, name, account),
+            self.object("Secret", NAMESPACE, name, token),
+        ];
+        let exit = vec![rule_on(name, "", "serviceaccounts", "delete")];
+        objects.extend(self.grant(NAMESPACE, &self.exit_name(), exit));
+        objects
+    }
+
+    /// The ClusterRole, then what goes with it.
+    pub fn roles(&self, rights: &Rights) -> Vec<Value> {
+        let mut rules = vec![
+            rule_on("kube-system", "", "namespaces", "get"),
+            json!({"nonResourceURLs": ["/readyz", "/version"], "verbs": ["get"]}),
+            rule(api::GROUP, "clusterfeatures", &["list", "watch"]),
+            rule_on(&self.name, RBAC, "clusterroles", "delete"),
+        ];
+        // For namespaceSelector, which also needs to list copies everywhere.
+        if rights.namespaces.is_empty() && rights.write.iter().any(|it| it.namespaced) {
+            rules.push(rule("", "namespaces", &READ));
+        }
+        rules.extend(rights.rules(false));
+        let mut objects = self.grant("", &self.name, rules).to_vec();
+        for namespace in &rights.namespaces {
+            objects.extend(self.grant(namespace, &self.name, rights.rules(true)));
+        }
+        objects
+    }
+
+    pub async fn has_roles(&self, spoke: &Link) -> Result<bool> {
+        let key = Key::new("", &self.name);
+        let binding = session::get(spoke, &kind("ClusterRoleBinding"), &key).await;
+        let role = session::get(spoke, &kind("ClusterRole"), &key).await;
+        let both = role.and_then(|role| Ok(role.and(binding?)));
+        Ok(both.map_err(|error| failed("read the spoke's roles", &error))?.is_some())
+    }
+
+    /// Takes back the roles in every namespace but these.
+    pub async fn drop_roles_outside(&self, spoke: &Link, kept: &BTreeSet<String>) -> Result<()> {
+        for kind_name in ["RoleBinding", "Role"] {
+            let query = Query {
+                labels: Some(names::JOINED.into()),
+                fields: Some(session::named(&self.name)),
+                ..Query::all(kind(kind_name))
+            };
+            let mut keys = Vec::new();
+            let listed = spoke.list(&query, &mut |object| keys.push(object.key)).await;
+            listed
+                .map_err(|error| failed(format_args!("list the spoke's {kind_name}s"), &error))?;
+            for key in keys.iter().filter(|key| !kept.contains(&*key.namespace)) {
+                delete(spoke, kind_name, key).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// With the account's own rights. The spoke's garbage collector removes the rest.
+    pub async fn resign(&self, spoke: &Link) -> Result<()> {
+        delete(spoke, "ClusterRole", &Key::new("", &self.name)).await?;
+        delete(spoke, "ServiceAccount", &self.key()).await
+    }
+
+    /// With an administrator's rights.
+    pub async fn remove(&self, spoke: &Link) -> Result<()> {
+        self.resign(spoke).await?;
+        self.drop_roles_outside(spoke, &BTreeSet::new()).await?;
+        delete(spoke, "ClusterRoleBinding", &Key::new("", &self.name)).await?;
+        delete(spoke, "RoleBinding", &Key::new(NAMESPACE, &self.exit_name())).await?;
+        delete(spoke, "Role", &Key::new(NAMESPACE, &self.exit_name())).await?;
+        delete(spoke, "Secret", &self.key()).await
+    }
+
+    /// The token controller's token, which never expires, or else the longest that the server gives.
+    pub async fn token(&self, spoke: &Link) -> Result<String> {
+        if let Some(token) = self.issued_token(spoke, CONTROLLER_PATIENCE).await? {
+            return Ok(token);
+        }
+        // Bound to the Secret, so that deleting that ends either sort of token.
+        let request = json!({
+            "apiVersion": "authentication.k8s.io/v1",
+            "kind": "TokenRequest",
+            "spec": {
+                "expirationSeconds": 10 * YEAR.as_secs(),
+                "boundObjectRef": {"apiVersion": "v1", "kind": "Secret", "name": self.name},
+            },
+        });
+        let answer = async {
+            let accounts = spoke.resource(&kind("ServiceAccount")).await?;
+            spoke.post(&accounts, &self.key(), "token", &request).await
+        };
+        let answer = answer.await.map_err(|error| failed("get a token from the spoke", &error))?;
+        let expiry = answer["status"]["expirationTimestamp"].as_str().unwrap_or_default();
+        if expiry.parse().is_ok_and(|end| Timestamp::now().duration_until(end) < YEAR) {
+            if let Some(token) = self.issued_token(spoke, LAST_PATIENCE).await? {
+                return Ok(token);
+            }
+            output::note(format_args!(
+                "warning: the spoke gives no token past {expiry}; run join again before then"
+            ));
+        }
+        Ok(answer["status"]["token"].as_str().context("the spoke answered with no token")?.into())
+    }
+
+    async fn issued_token(&self, spoke: &Link, patience: Duration) -> Result<Option<String>> {
+        let began = Instant::now();
+        loop {
+            let secret = session::get(spoke, &kind("Secret"), &self.key()).await;
+            let secret = secret.map_err(|error| failed("read the token's Secret", &error))?;
+            let token = secret.as_ref().and_then(|secret| {
+                let encoded = body(secret)["data"]["token"].as_str()?;
+                String::from_utf8(BASE64_STANDARD.decode(encoded).ok()?).ok()
+            });
+            if token.is_some() || began.elapsed() > patience {
+                return Ok(token);
+            }
+            sleep(Duration::from_millis(100)).await;
+        }
+    }
+}
+
+/// Applies objects, and makes the first the owner of the others.
+pub async fn apply_family(spoke: &Link, objects: &[Value]) -> Result<()> {
+    let mut owner = None::<Value>;
+    for mut object in objects.iter().cloned() {
+        if let Some(owner) = &owner {
+            object["metadata"]["ownerReferences"] = json!([owner]);
+        }
+        let Object { kind, key, .. } = Object::from_value(&object)?;
+        let options = WriteOptions::default();
+        let applied =
+            async { spoke.apply(&*spoke.resource(&kind).await?, &key, &object, options).await };
+        let blame =
+            |error| failed(format_args!("write {} {key} in the spoke", kind.group_kind), &error);
+        let uid = applied.await.map_err(blame)?.uid;
+        owner.get_or_insert_with(|| {
+            json!({"apiVersion": object["apiVersion"], "kind": object["kind"], "name": key.name, "uid": uid})
+        });
+    }
+    Ok(())
+}
+
+async fn delete(spoke: &Link, kind_name: &str, key: &Key) -> Result<()> {
+    let deleted = async {
+        let resource = spoke.resource(&kind(kind_name)).await?;
+        spoke.delete(&resource, key, "", "", WriteOptions::default()).await
+    };
+    match deleted.await {
+        Ok(()) | Err(ApiError { kind: ErrorKind::NotFound | ErrorKind::NamespaceMissing, .. }) => {
+            Ok(())
+        }
+        Err(error) => anyhow::bail!("cannot delete {kind_name} {key} in the spoke: {error}"),
+    }
+}

@@ -1,0 +1,186 @@
+//! A spoke's entry in the hub: its Cluster, and the Secret with its kubeconfig.
+
+use std::sync::Arc;
+
+use anyhow::{Result, bail, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::JoinArgs;
+use crate::api::ClusterSpec;
+use crate::cli::output;
+use crate::cli::session::{self, Session, address_of, body, cluster_id, failed};
+use crate::cluster::{ErrorKind, Hub, WriteOptions, cluster_kind, secret_kind};
+use crate::object::{Key, Object};
+use crate::plan::digest::Digest;
+use crate::{names, yaml};
+
+const LONGEST_NAME: usize = 253;
+
+/// The Secret that a Cluster refers to.
+pub fn secret_of(cluster: &Object) -> Option<Key> {
+    let reference = &body(cluster)["spec"]["authInfo"]["secretRef"];
+    Some(Key::new(reference["namespace"].as_str()?, reference["name"].as_str()?))
+}
+
+pub struct Entry {
+    pub cluster: Value,
+    pub secret_key: Key,
+    /// Where the daemon reaches the spoke, if that is not where we do.
+    pub server: Option<String>,
+    stored: Option<Arc<Object>>,
+    hub_id: String,
+}
+
+impl Entry {
+    /// Refuses whatever would overwrite another cluster's entry.
+    pub async fn new(session: &Session, spoke: &Hub, arguments: &JoinArgs) -> Result<Self> {
+        let name = &arguments.name;
+        let clusters = session.list(cluster_kind()).await?;
+        let stored = clusters.iter().find(|cluster| *cluster.key.name == **name).cloned();
+        if let Some(twin) = clusters.iter().find(|cluster| cluster_id(cluster) == Some(&spoke.id)) {
+            let known = &twin.key.name;
+            ensure!(
+                **known == **name,
+                "this cluster is already registered as {known}; use that name, or first run `kubeferry leave {known}`"
+            );
+        } else if let Some(stored) = &stored {
+            check_is_rebuilt(stored)?;
+        }
+        ensure!(
+            stored
+                .as_ref()
+                .is_none_or(|it| !it.labels.contains_key(names::IMPORTED) && !it.arrived_by_sync()),
+            "the Cluster {name} was imported or copied here, which would undo a join; first stop that, and \
+             run `kubeferry leave {name}`"
+        );
+        let joined = stored.as_ref().filter(|stored| stored.labels.contains_key(names::JOINED));
+        if let Some(former) = joined.and_then(|stored| stored.labels.get(names::JOINED))
+            && *former != session.hub.id
+        {
+            output::note(format_args!(
+                "the account of the former hub stays in the spoke, labelled {}={former}; delete it there",
+                names::JOINED
+            ));
+        }
+        let secret_key = (joined.and_then(|stored| secret_of(stored)))
+            .unwrap_or_else(|| Key::new(&arguments.namespace, &secret_name(name)));
+        let secret = session::get(&session.hub.link, &secret_kind(), &secret_key).await;
+        let secret = secret.map_err(|error| failed("read the hub's Secrets", &error))?;
+        ensure!(
+            secret.as_ref().is_none_or(|secret| secret.labels.contains_key(names::JOINED)),
+            "the hub has a Secret {secret_key} that join did not make; delete it, or choose another name"
+        );
+        let is_same_cluster = joined.is_some_and(|stored| cluster_id(stored) == Some(&spoke.id));
+        let remembered = secret.filter(|_| is_same_cluster);
+        let remembered =
+            remembered.and_then(|mut secret| secret.annotations.remove(names::JOINED_AT));
+        let reference = json!({"namespace": secret_key.namespace, "name": secret_key.name});
+        let mut cluster = json!({
+            "apiVersion": cluster_kind().api_version(),
+            "kind": "Cluster",
+            "metadata": {"name": name, "labels": {names::JOINED: session.hub.id}},
+            "spec": {"clusterID": spoke.id, "authInfo": {"secretRef": reference}},
+        });
+        for (key, value) in &arguments.label {
+            cluster["metadata"]["labels"][key] = value.as_str().into();
+        }
+        let server = arguments.server.clone().or(remembered).filter(|it| *it != address_of(spoke));
+        Ok(Self { cluster, secret_key, server, stored, hub_id: session.hub.id.clone() })
+    }
+
+    /// Of the administrator's kubeconfig it keeps only what tells where the server is.
+    pub fn secret(&self, spoke: &Hub, token: &str) -> Value {
+        let admin = spoke.credentials();
+        let mut cluster =
+            json!({"server": self.server.clone().unwrap_or_else(|| address_of(spoke))});
+        let proxy =
+            admin.proxy_url.as_ref().filter(|url| !url.contains('@') && self.server.is_none());
+        let authority = admin.certificate_authority.as_ref().map(|pem| BASE64_STANDARD.encode(pem));
+        let optional = json!({
+            "certificate-authority-data": authority,
+            "insecure-skip-tls-verify": admin.insecure.then_some(true),
+            "tls-server-name": admin.tls_server_name,
+            "proxy-url": proxy,
+        });
+        json_patch::merge(&mut cluster, &optional);
+        let kubeconfig = json!({
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": "spoke",
+            "contexts": [{"name": "spoke", "context": {"cluster": "spoke", "user": "kubeferry"}}],
+            "clusters": [{"name": "spoke", "cluster": cluster}],
+            "users": [{"name": "kubeferry", "user": {"token": token}}],
+        });
+        let mut secret = json!({
+            "apiVersion": "v1",
+            "kind": "Secret",
+            "metadata": {
+                "namespace": self.secret_key.namespace,
+                "name": self.secret_key.name,
+                "labels": {names::JOINED: self.hub_id},
+            },
+            "data": {"kubeconfig": BASE64_STANDARD.encode(yaml::to_string(&kubeconfig))},
+        });
+        if let Some(server) = &self.server {
+            secret["metadata"]["annotations"] = json!({names::JOINED_AT: server});
+        }
+        secret
+    }
+
+    /// The Secret first, so that the Cluster never lacks it.
+    pub async fn write(&self, session: &Session, secret: &Value, dry_run: bool) -> Result<()> {
+        let (hub, options) =
+            (&session.hub.link, WriteOptions { dry_run, ..WriteOptions::default() });
+        let write = async {
+            hub.apply(&*hub.resource(&secret_kind()).await?, &self.secret_key, secret, options)
+                .await
+        };
+        match write.await {
+            Err(error) if !(dry_run && error.kind == ErrorKind::NamespaceMissing) => {
+                return Err(failed(
+                    format_args!("write the Secret {} in the hub", self.secret_key),
+                    &error,
+                ));
+            }
+            _ => {}
+        }
+        let Object { kind, key, .. } = Object::from_value(&self.cluster)?;
+        let write = async {
+            let clusters = hub.resource(&kind).await?;
+            let Some(stored) = &self.stored else {
+                return hub.create(&clusters, &key, &self.cluster, options).await;
+            };
+            // Not an apply: a label that is not given again must stay, or its copies would go.
+            let mut patch = self.cluster.clone();
+            patch["metadata"]["uid"] = stored.uid.as_str().into();
+            hub.merge_patch(&clusters, &key, &patch, options).await
+        };
+        write
+            .await
+            .map(drop)
+            .map_err(|error| failed(format_args!("write the Cluster {key}"), &error))
+    }
+}
+
+fn check_is_rebuilt(stored: &Object) -> Result<()> {
+    let name = &stored.key.name;
+    let former = ClusterSpec::deserialize(&body(stored)["spec"]).unwrap_or_default().former_ids;
+    match cluster_id(stored) {
+        Some(id) if former.iter().any(|former| former == id) => Ok(()),
+        Some(id) => bail!(
+            "the name {name} is taken by another cluster; check --spoke-context, or choose another \
+             name; if {name} was rebuilt, add {id} to its Cluster's spec.formerIDs and join again"
+        ),
+        None => bail!(
+            "the hub has a Cluster {name} that has never been reached; run `kubeferry leave {name}`, \
+             or choose another name"
+        ),
+    }
+}
+
+fn secret_name(cluster: &str) -> String {
+    let name = format!("kubeferry-{cluster}");
+    if name.len() <= LONGEST_NAME { name } else { format!("kubeferry-{}", Digest::of(&cluster)) }
+}

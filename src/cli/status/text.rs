@@ -1,0 +1,119 @@
+//! Status for people.
+
+use super::view::{RuleView, UNOBSERVED, View};
+use crate::api::Counts;
+use crate::cli::output::{Style, Table, one_line};
+use crate::cli::session::label_list;
+
+pub fn overview(view: &View) -> String {
+    let mut sections = vec![clusters(view, None)];
+    if !view.rules.is_empty() {
+        sections.push(rules(&view.rules));
+    }
+    let mut notes = cluster_notes(view);
+    for rule in view.rules.iter().filter(|rule| rule.reason != "Synced") {
+        notes += &line(format!("rule {}: {}", rule.name, rule.message));
+    }
+    if let Some(rule) = view.rules.iter().find(|rule| !rule.problems.is_empty()) {
+        notes +=
+            &line(format!("`kubeferry status {}` lists each problem with its remedy.", rule.name));
+    }
+    if view.clusters.len() == 1 {
+        notes += "No spoke is registered; `kubeferry join` adds one.\n";
+    }
+    if view.rules.is_empty() {
+        notes += "There are no rules; apply a ResourceSyncRule to the hub.\n";
+    }
+    sections.extend(Some(notes).filter(|notes| !notes.is_empty()));
+    sections.join("\n")
+}
+
+pub fn detail(view: &View, rule: &RuleView) -> String {
+    let Counts { in_sync, pending, conflicting, frozen, failed, held, .. } = rule.counts;
+    let readiness = if rule.ready { "Ready" } else { "not Ready" };
+    let heading = format!("Rule {} ({}) is {readiness}: {}", rule.name, rule.kind, rule.reason);
+    let mut sections = vec![format!(
+        "{}\n{}Copies: {in_sync} in sync, {pending} pending, {conflicting} in conflict, {frozen} frozen, \
+         {failed} failed, {held} held\n",
+        style_of(rule).paint(heading),
+        line(rule.message.clone()),
+    )];
+    if !view.clusters.is_empty() {
+        sections.push(clusters(view, Some(rule)) + &cluster_notes(view));
+    }
+    if !rule.problems.is_empty() {
+        let mut text: String = rule.problems.iter().map(|problem| problem.lines("  ")).collect();
+        if conflicting + failed > rule.problems.len() as i64 {
+            text += &line(format!(
+                "Status holds only these; `kubeferry plan {}` lists all.",
+                rule.name
+            ));
+        }
+        sections.push(format!("Problems:\n{text}"));
+    }
+    sections.join("\n")
+}
+
+fn clusters(view: &View, rule: Option<&RuleView>) -> String {
+    let mut table = Table::new(&["CLUSTER", "ROLE", "STATE", "VERSION", "LABELS"]);
+    for cluster in &view.clusters {
+        let role = match rule.map(|rule| rule.role_of(&cluster.name)) {
+            Some("") => "former target",
+            Some(role) => role,
+            None if cluster.hub => "hub",
+            None => "spoke",
+        };
+        let style = match cluster.state.as_str() {
+            "Ready" => Style::Plain,
+            "Disabled" | UNOBSERVED => Style::Warning,
+            _ => Style::Bad,
+        };
+        table.add(
+            style,
+            &[&cluster.name, role, &cluster.state, &cluster.version, &label_list(&cluster.labels)],
+        );
+    }
+    table.to_string()
+}
+
+fn cluster_notes(view: &View) -> String {
+    let troubled = view.clusters.iter().filter(|cluster| !cluster.is_ready());
+    troubled.map(|cluster| line(format!("cluster {}: {}", cluster.name, cluster.message))).collect()
+}
+
+fn rules(rules: &[RuleView]) -> String {
+    let mut table = Table::new(&[
+        "RULE",
+        "KIND",
+        "READY",
+        "REASON",
+        "SOURCES",
+        "TARGETS",
+        "IN-SYNC",
+        "NOT-IN-SYNC",
+    ]);
+    for rule in rules {
+        let Counts { sources, targets, in_sync, pending, conflicting, frozen, failed, held } =
+            rule.counts;
+        let others =
+            [pending, conflicting, frozen, failed, held].into_iter().fold(0, i64::saturating_add);
+        let ready = if rule.ready { "True" } else { "False" };
+        let words = [&rule.name, &rule.kind, ready, &rule.reason].map(String::from);
+        let counts = [sources, targets, in_sync, others].map(|count| count.to_string());
+        let style = if rule.ready { Style::Plain } else { style_of(rule) };
+        table.add(style, &[words, counts].concat());
+    }
+    table.to_string()
+}
+
+fn style_of(rule: &RuleView) -> Style {
+    match rule.reason.as_str() {
+        _ if rule.ready => Style::Good,
+        "Listing" | "Syncing" | "Suspended" | UNOBSERVED => Style::Warning,
+        _ => Style::Bad,
+    }
+}
+
+fn line(text: String) -> String {
+    one_line(&text) + "\n"
+}

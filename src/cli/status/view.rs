@@ -1,0 +1,210 @@
+//! Clusters and rules as the daemon last reported them, judged against their present generation.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::api::{ClusterStatus, Counts, Phase, ResourceSyncRuleStatus};
+use crate::cli::row::ProblemRow;
+use crate::cli::session::{body, cluster_id, compiled};
+use crate::cluster::UNREGISTERED_NAME;
+use crate::names;
+use crate::object::{Object, StringMap};
+use crate::plan::intent::stored_status;
+use crate::plan::rule::{ClusterSet, Rule};
+
+/// The state of a Cluster, or the reason of a rule, whose status is about an earlier version.
+pub const UNOBSERVED: &str = "Unobserved";
+
+#[derive(Serialize)]
+pub struct View {
+    pub clusters: Vec<ClusterView>,
+    pub rules: Vec<RuleView>,
+}
+
+#[derive(Serialize)]
+pub struct ClusterView {
+    pub name: String,
+    pub id: String,
+    pub hub: bool,
+    pub state: String,
+    pub message: String,
+    pub version: String,
+    pub labels: StringMap,
+    #[serde(skip)]
+    arrived_by_sync: bool,
+}
+
+#[derive(Serialize)]
+pub struct RuleView {
+    pub name: String,
+    pub kind: String,
+    pub ready: bool,
+    pub reason: String,
+    pub message: String,
+    /// The names of the clusters that it selects, registered or not.
+    pub from: Vec<String>,
+    pub to: Vec<String>,
+    pub counts: Counts,
+    pub problems: Vec<ProblemRow>,
+    /// It cannot become Ready without an edit.
+    #[serde(skip)]
+    pub is_stuck: bool,
+    #[serde(skip)]
+    pub is_suspended: bool,
+}
+
+impl View {
+    /// With `only`, that rule and its clusters.
+    pub fn new(hub_id: &str, clusters: &[Arc<Object>], rules: &[Arc<Object>], only: bool) -> Self {
+        let with_hub_id = clusters.iter().filter(|cluster| cluster_id(cluster) == Some(hub_id));
+        let hub = with_hub_id.min_by_key(|it| body(it)["metadata"]["creationTimestamp"].as_str());
+        let view =
+            |it: &Arc<Object>| ClusterView::new(it, hub.is_some_and(|hub| hub.uid == it.uid));
+        let mut clusters: Vec<_> = clusters.iter().map(view).collect();
+        clusters.extend(hub.is_none().then(|| ClusterView::unregistered_hub(hub_id)));
+        clusters.sort_by_key(|cluster| !cluster.hub);
+        let rules: Vec<_> = rules.iter().map(|rule| RuleView::new(rule, &clusters)).collect();
+        if let ([rule], true) = (rules.as_slice(), only) {
+            let has_problem = |name: &String| rule.problems.iter().any(|it| it.cluster == *name);
+            clusters.retain(|it| !rule.role_of(&it.name).is_empty() || has_problem(&it.name));
+        }
+        Self { clusters, rules }
+    }
+}
+
+impl ClusterView {
+    fn new(cluster: &Object, hub: bool) -> Self {
+        let status = ClusterStatus::deserialize(&body(cluster)["status"]).unwrap_or_default();
+        let is_current = status.observed_generation == generation(cluster);
+        let (state, message) = match status.state.filter(|_| is_current) {
+            Some(state) => (state, status.message.unwrap_or_default()),
+            None => {
+                (UNOBSERVED.into(), "no daemon has reported on it yet; check that one runs".into())
+            }
+        };
+        Self {
+            name: cluster.key.name.to_string(),
+            id: cluster_id(cluster).unwrap_or_default().into(),
+            hub,
+            state,
+            message,
+            version: status.version.unwrap_or_default(),
+            labels: cluster.labels.clone(),
+            arrived_by_sync: !hub && cluster.arrived_by_sync(),
+        }
+    }
+
+    fn unregistered_hub(id: &str) -> Self {
+        Self {
+            name: UNREGISTERED_NAME.into(),
+            id: id.into(),
+            hub: true,
+            state: "Ready".into(),
+            message: String::new(),
+            version: String::new(),
+            labels: StringMap::new(),
+            arrived_by_sync: false,
+        }
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.state == "Ready"
+    }
+}
+
+impl RuleView {
+    fn new(rule: &Object, clusters: &[ClusterView]) -> Self {
+        let (name, status, compiled) = (&*rule.key.name, stored_status(rule), compiled(rule));
+        let (from, to) = compiled.as_ref().map_or_else(Default::default, |rule| {
+            (
+                select(&rule.from, clusters, |_| true),
+                select(&rule.to, clusters, |it| !it.arrived_by_sync),
+            )
+        });
+        let ready = status.condition(ResourceSyncRuleStatus::READY);
+        let ready = ready.filter(|ready| ready.observed_generation == generation(rule));
+        let held =
+            status.condition(ResourceSyncRuleStatus::DELETIONS_HELD).filter(|it| it.is_true());
+        let resync = rule.annotations.get(names::RESYNC);
+        let (is_ready, reason, message) = match ready {
+            None => (false, UNOBSERVED, unobserved(rule, "this version of the rule")),
+            Some(ready) if !ready.is_true() => {
+                let told = held.filter(|_| ready.reason == "DeletionsHeld").unwrap_or(ready);
+                (false, &*ready.reason, told.message.clone())
+            }
+            Some(_) if rule.terminating => {
+                (false, UNOBSERVED, unobserved(rule, "the rule's deletion"))
+            }
+            Some(_) if resync.is_some() && resync != status.last_resync.as_ref() => {
+                (false, UNOBSERVED, unobserved(rule, "the request to resync"))
+            }
+            Some(_)
+                if compiled
+                    .as_ref()
+                    .is_some_and(|it| !is_counted(it, &from, &to, status.counts)) =>
+            {
+                (false, UNOBSERVED, unobserved(rule, "the clusters that the rule selects now"))
+            }
+            Some(ready) => (true, &*ready.reason, ready.message.clone()),
+        };
+        let spec = &body(rule)["spec"];
+        let is_suspended = spec["suspend"] == true;
+        let problems = status.problems.iter().filter(|_| ready.is_some());
+        Self {
+            name: name.into(),
+            kind: spec["groupVersionKind"]["kind"].as_str().unwrap_or_default().into(),
+            ready: is_ready,
+            reason: reason.into(),
+            message,
+            from,
+            to,
+            counts: status.counts,
+            problems: problems.map(|problem| ProblemRow::new(name, problem.clone())).collect(),
+            is_stuck: ready.is_some() && (is_suspended || status.phase == Some(Phase::Failed)),
+            is_suspended,
+        }
+    }
+
+    /// Empty for a cluster that the rule does not select.
+    pub fn role_of(&self, cluster: &String) -> &'static str {
+        match (self.from.contains(cluster), self.to.contains(cluster)) {
+            (true, true) => "source, target",
+            (true, false) => "source",
+            (false, true) => "target",
+            (false, false) => "",
+        }
+    }
+}
+
+fn select(
+    set: &ClusterSet,
+    clusters: &[ClusterView],
+    may: fn(&ClusterView) -> bool,
+) -> Vec<String> {
+    let selected =
+        clusters.iter().filter(|it| may(it) && set.selects(&it.name, &it.labels, it.hub));
+    let mut names: Vec<_> = selected.map(|it| &it.name).chain(set.named()).cloned().collect();
+    names.sort();
+    names.dedup();
+    names
+}
+
+/// A cluster that joins or is relabelled changes no generation, so only the counts show whether
+/// Ready takes it in.
+fn is_counted(rule: &Rule, from: &[String], to: &[String], counts: Counts) -> bool {
+    counts.targets >= to.len() as i64
+        && (rule.needs_features() || counts.sources >= from.len() as i64)
+}
+
+fn unobserved(rule: &Object, what: &str) -> String {
+    let daemon = match rule.labels.get(names::SHARD).filter(|shard| !shard.is_empty()) {
+        Some(shard) => format!("one runs with --shard {shard}"),
+        None => "one runs".into(),
+    };
+    format!("no daemon has reported on {what} yet; check that {daemon}")
+}
+
+fn generation(object: &Object) -> Option<i64> {
+    body(object)["metadata"]["generation"].as_i64()
+}
