@@ -49,7 +49,8 @@ jobs:
           persist-credentials: false
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
       - run: cargo install --locked --path . --root out
-      - run: tar -czf "$ARCHIVE" LICENSE -C out/bin kubeferry
+      - run: ln -s kubeferry out/bin/kubectl-ferry
+      - run: tar -czf "$ARCHIVE" LICENSE -C out/bin kubeferry kubectl-ferry
       - uses: actions/upload-artifact@v4
         with:
           name: binary-${{ matrix.platform }}

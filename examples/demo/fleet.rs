@@ -1,16 +1,17 @@
 //! The three clusters and the daemon.
 
+use std::fs;
 use std::path::PathBuf;
-use std::process::Command;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
-use kubeferry_lab::{Client, Daemon, Objects, Server, ServerOptions, command};
+use kubeferry_lab::{
+    Client, Daemon, Output, Server, ServerOptions, command, documents, run, scratch_file,
+};
+use serde_json::json;
 
 /// Where the samples' objects live.
 pub const NAMESPACE: &str = "platform";
-/// Where the daemon keeps its own.
-pub const DAEMON_NAMESPACE: &str = "cluster-registry";
 
 pub struct Cluster {
     pub name: &'static str,
@@ -21,6 +22,9 @@ pub struct Cluster {
 
 pub struct Fleet {
     _daemon: Daemon,
+    pub binary: PathBuf,
+    /// It has a context for each cluster, and the hub's is the current one.
+    pub kubeconfig: PathBuf,
     pub hub: Cluster,
     pub east: Cluster,
     pub west: Cluster,
@@ -39,27 +43,53 @@ impl Fleet {
             anyhow::Ok(Cluster { name, admin: server.client().ensure_namespace(NAMESPACE), server })
         };
         let (hub, east, west) = (next()?, next()?, next()?);
-        hub.admin.ensure_namespace(DAEMON_NAMESPACE);
         println!(
             "They are up after {:.1?}. Starting `kubeferry run --install-crds` on the hub.",
             start.elapsed()
         );
 
-        let daemon = Daemon::spawn(on_hub(binary, &hub).args(["run", "--install-crds"]));
+        let kubeconfig = kubeconfig_of([&hub, &east, &west])?;
+        let daemon = Daemon::spawn(
+            command(&binary).env("KUBECONFIG", &kubeconfig).args(["run", "--install-crds"]),
+        );
         daemon.wait_ready();
-        Ok(Self { _daemon: daemon, hub, east, west })
+        Ok(Self { _daemon: daemon, binary, kubeconfig, hub, east, west })
     }
 
-    /// The hub's objects of one of our kinds.
-    pub fn ours(&self, kind: &str) -> Objects {
-        self.hub.admin.objects(&format!("clusterregistry.k8s.cisco.com/v1alpha1/{kind}"))
+    /// Runs a command from the repository's root, shows what it prints, and gives its stdout.
+    pub fn kubeferry(&self, line: &str, exit_code: i32) -> Result<String> {
+        println!("   $ kubeferry {line}\n");
+        let mut kubeferry = command(&self.binary);
+        kubeferry.env("KUBECONFIG", &self.kubeconfig).current_dir(env!("CARGO_MANIFEST_DIR"));
+        let Output { code, stdout, stderr } = run(kubeferry.args(line.split(' ')));
+        print_indented(&format!("{stdout}{stderr}"));
+        ensure!(code == Some(exit_code), "`kubeferry {line}` did not exit with {exit_code}");
+        Ok(stdout)
     }
 }
 
-fn on_hub(binary: PathBuf, hub: &Cluster) -> Command {
-    let mut kubeferry = command(binary);
-    kubeferry.env("KUBECONFIG", hub.server.kubeconfig_path());
-    kubeferry
+pub fn print_indented(text: &str) {
+    text.lines().for_each(|line| println!("{}", format!("     {line}").trim_end()));
+    println!();
+}
+
+fn kubeconfig_of(clusters: [&Cluster; 3]) -> Result<PathBuf> {
+    let (mut servers, mut users, mut contexts) = (Vec::new(), Vec::new(), Vec::new());
+    for Cluster { name, server, .. } in clusters {
+        let own = documents(&fs::read_to_string(server.kubeconfig_path())?).remove(0);
+        servers.push(json!({"name": name, "cluster": own["clusters"][0]["cluster"]}));
+        users.push(json!({"name": name, "user": own["users"][0]["user"]}));
+        contexts.push(json!({"name": name, "context": {"cluster": name, "user": name}}));
+    }
+    let all = json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "current-context": "hub",
+        "clusters": servers,
+        "users": users,
+        "contexts": contexts,
+    });
+    Ok(scratch_file("kubeconfig", all.to_string()))
 }
 
 /// Cargo puts examples one folder below the binary.

@@ -27,12 +27,10 @@ fn main() -> Result<()> {
 fn invite(fleet: &Fleet) {
     let kubectl = tool("kubectl").unwrap_or_else(|_| "kubectl".into());
     println!("\nYour turn. In another terminal:\n");
-    for cluster in [&fleet.hub, &fleet.east, &fleet.west] {
-        let (name, kubeconfig) = (cluster.name, cluster.server.kubeconfig_path());
-        println!("  alias {name}='{} --kubeconfig {}'", kubectl.display(), kubeconfig.display());
-    }
-    println!("\n  hub get clusters,resourcesyncrules");
-    println!("  hub label cluster west env=prod --overwrite");
-    println!("  west -n platform get secrets");
+    println!("  export KUBECONFIG={}", fleet.kubeconfig.display());
+    println!("  alias kubectl={} kubeferry={}", kubectl.display(), fleet.binary.display());
+    println!("\n  kubectl label cluster west env=prod --overwrite");
+    println!("  kubectl --context west -n platform get secrets");
+    println!("  kubeferry explain secret/registry-login -n platform");
     println!("\nCtrl-C ends the demo.");
 }

@@ -7,16 +7,19 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use kubeferry_lab::{Objects, config_map, documents, secret};
 use serde_json::{Value, json};
 
-use crate::fleet::{DAEMON_NAMESPACE, Fleet};
+use crate::fleet::{Fleet, print_indented};
 
 type Step = fn(&Fleet) -> Result<()>;
 
-pub const STEPS: [(&str, Step); 5] = [
-    ("Register two spokes, east for production and west for staging", register_spokes),
+pub const STEPS: [(&str, Step); 8] = [
+    ("Join two spokes, east for production and west for staging", join_spokes),
+    ("See what a rule would do before applying it", plan_rule),
     ("Push a Secret to the clusters that a selector picks", push_secret),
     ("Pull a ConfigMap from a spoke to the hub", pull_config_map),
     ("A change to the source follows", change_source),
     ("An edit to the copy is undone", edit_copy),
+    ("Ask why an object is not there", explain_absence),
+    ("See the fleet at a glance", show_status),
 ];
 
 const LOGIN: &str = "registry-login";
@@ -28,43 +31,40 @@ macro_rules! sample {
     };
 }
 
-fn register_spokes(fleet: &Fleet) -> Result<()> {
-    let (_, sample) = sample!("cluster.yaml");
-    for (spoke, env) in [(&fleet.east, "prod"), (&fleet.west, "staging")] {
-        let kubeconfig = spoke.server.user("kubeferry").kubeconfig().to_string();
-        fleet.hub.admin.within(DAEMON_NAMESPACE).apply(&secret(
-            spoke.name,
-            "kubeconfig",
-            kubeconfig,
-        ));
-        let cluster = documents(&sample.replace("east", spoke.name).replace("prod", env)).remove(0);
-        timed(
-            &format!("{} (env={env}) is Ready", spoke.name),
-            || fleet.hub.admin.apply(&cluster),
-            &fleet.ours("Cluster"),
-            |seen| seen["metadata"]["name"] == spoke.name && seen["status"]["state"] == "Ready",
-        );
-    }
+fn join_spokes(fleet: &Fleet) -> Result<()> {
+    fleet.kubeferry("join east --spoke-context east --label env=prod", 0)?;
+    fleet.kubeferry("join west --spoke-context west --label env=staging", 0)?;
+    Ok(())
+}
+
+fn plan_rule(fleet: &Fleet) -> Result<()> {
+    fleet.hub.admin.apply(&secret(LOGIN, "password", "first"));
+    let (name, text) = sample!("push-secret.yaml");
+    println!("   $ cat config/samples/{name}\n");
+    print_indented(text);
+    let plan = fleet.kubeferry(&format!("plan -f config/samples/{name}"), 1)?;
+    ensure!(plan.contains("1 to create"), "the plan is not the one copy in east");
+    ensure!(fleet.east.admin.secrets().get(LOGIN).is_none(), "planning wrote the copy");
+    println!("   ✓ nothing was written");
     Ok(())
 }
 
 fn push_secret(fleet: &Fleet) -> Result<()> {
-    fleet.hub.admin.apply(&secret(LOGIN, "password", "first"));
-    let rule = show(sample!("push-secret.yaml"));
+    let (name, text) = sample!("push-secret.yaml");
+    println!("   $ kubectl apply -f config/samples/{name}");
+    let rule = documents(text).remove(0);
     timed(
         "east has the Secret",
         || fleet.hub.admin.apply(&rule),
         &fleet.east.admin.secrets(),
         has_password("first"),
     );
-    fleet
-        .ours("ResourceSyncRule")
-        .wait("pull-secret", |rule| rule["status"]["counts"]["inSync"] == 1);
+    fleet.kubeferry("status pull-secret --wait", 0)?;
     ensure!(
         fleet.west.admin.secrets().get(LOGIN).is_none(),
         "west got the Secret, though it is not selected"
     );
-    println!("   ✓ west, which is not selected, does not");
+    println!("   ✓ west, which is not selected, has no copy");
     Ok(())
 }
 
@@ -103,6 +103,17 @@ fn edit_copy(fleet: &Fleet) -> Result<()> {
     Ok(())
 }
 
+fn explain_absence(fleet: &Fleet) -> Result<()> {
+    let answer =
+        fleet.kubeferry(&format!("explain secret/{LOGIN} -n platform --cluster west"), 0)?;
+    ensure!(answer.contains("env=staging"), "the answer does not name west's labels");
+    Ok(())
+}
+
+fn show_status(fleet: &Fleet) -> Result<()> {
+    fleet.kubeferry("status --wait", 0).map(drop)
+}
+
 fn has_password(password: &str) -> impl Fn(&Value) -> bool {
     let encoded = BASE64_STANDARD.encode(password);
     move |secret| secret["metadata"]["name"] == LOGIN && secret["data"]["password"] == encoded
@@ -111,8 +122,7 @@ fn has_password(password: &str) -> impl Fn(&Value) -> bool {
 /// Prints a sample, and returns its object.
 fn show((name, text): (&str, &str)) -> Value {
     println!("   $ kubectl apply -f config/samples/{name}\n");
-    text.lines().for_each(|line| println!("     {line}"));
-    println!();
+    print_indented(text);
     documents(text).remove(0)
 }
 

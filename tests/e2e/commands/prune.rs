@@ -43,10 +43,9 @@ fn prune_deletes_only_this_hubs_copies_whose_rule_or_cluster_is_surely_gone() {
     east.relay().come_back();
     deletions.assert_none();
 
-    let held = east.relay().inject(
-        |call| call.is("delete", "configmaps") && call.path.ends_with("/raced"),
-        Fault::Hold,
-    );
+    let held = east
+        .relay()
+        .inject(Fault::Hold, |call| call.is("delete", "configmaps") && call.name == "raced");
     let prune = Process::spawn(&mut command_for(&world, "prune cm secrets --yes"));
     held.wait_hits(1);
     east.config_maps().patch("raced", &annotated(json!({}), FROZEN));
