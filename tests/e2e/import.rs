@@ -41,6 +41,12 @@ fn a_labelled_secret_gets_a_cluster_that_follows_it_and_leaves_the_rest_alone() 
     let relabelled = clusters.wait("east", |cluster| labels(cluster)["tier"].is_null());
     assert_eq!(labels(&relabelled)["added"], "by-hand");
 
+    secrets.delete("east");
+    daemon.wait_log("no Secret stands for the Cluster");
+    world.wait_cluster("east", "InvalidAuthInfo");
+    secrets.apply(&importable("east", &east));
+    assert_eq!(uid(&world.wait_cluster("east", "Ready")), uid(&relabelled));
+
     drop(daemon);
     let writes = world.hub.audit().since_now().writes().resource("clusters").name("east");
     let _daemon = world.start_with(&flags);
@@ -64,7 +70,7 @@ fn the_secrets_of_cluster_api_and_argo_cd_are_imported_as_they_are() {
     let mut crd = open_crd("cluster.x-k8s.io", "Cluster", "Namespaced");
     crd["spec"]["versions"][0]["name"] = json!("v1beta1");
     world.hub.install_crd(&crd);
-    let owner = json!({"apiVersion": "cluster.x-k8s.io/v1beta1", "kind": "Cluster", "metadata": {"name": "east"}});
+    let mut owner = json!({"apiVersion": "cluster.x-k8s.io/v1beta1", "kind": "Cluster", "metadata": {"name": "east"}});
     world.hub.apply(&labelled(owner.clone(), &[("env", "prod")]));
     for name in ["east-kubeconfig", "east-user-kubeconfig", "east-ca"] {
         let mut secret = secret(name, "value", east.kubeconfig().to_string());
@@ -83,8 +89,19 @@ fn the_secrets_of_cluster_api_and_argo_cd_are_imported_as_they_are() {
         world.start_with(&["--import", "cluster-api,argocd", "--argocd-namespace", &world.ns]);
 
     assert_eq!(labels(&world.wait_cluster("east", "Ready"))["env"], "prod");
-    world.hub.apply(&labelled(owner, &[("env", "canary")]));
+    world.hub.apply(&labelled(owner.clone(), &[("env", "canary")]));
     world.hub.clusters().wait("east", |cluster| labels(cluster)["env"] == "canary");
+
+    // A later release of Cluster API no longer serves that version.
+    let mut newer = crd["spec"]["versions"][0].clone();
+    newer["name"] = json!("v1beta2");
+    let mut older = crd["spec"]["versions"][0].clone();
+    (older["served"], older["storage"]) = (json!(false), json!(false));
+    crd["spec"]["versions"] = json!([newer, older]);
+    world.hub.install_crd(&crd);
+    owner["apiVersion"] = json!("cluster.x-k8s.io/v1beta2");
+    world.hub.apply(&labelled(owner, &[("env", "upgraded")]));
+    world.hub.clusters().wait("east", |cluster| labels(cluster)["env"] == "upgraded");
 
     let argo_name = "arn-aws-eks-eu-west-1-1-cluster-west-445b84d5";
     world.wait_cluster_problem(argo_name, "InvalidAuthInfo", "401");

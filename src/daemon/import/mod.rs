@@ -3,11 +3,12 @@
 mod plan;
 mod source;
 
+use std::collections::HashMap;
 use std::convert::Infallible;
 use std::time::Duration;
 
 use futures_util::future::select_all;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout_at};
 use tracing::{info, warn};
 
 use self::plan::{Plan, Step};
@@ -19,6 +20,9 @@ use crate::cluster::{
 
 /// A pass reads every Cluster, so changes are taken in batches.
 const BETWEEN_PASSES: Duration = Duration::from_millis(200);
+/// Tools replace a Secret by deleting it first. A Cluster made anew would lack its pinned ID and
+/// the labels that others added, and so lose the copies that those labels select.
+const GRACE: Duration = Duration::from_secs(10);
 
 pub async fn run(hub: &Hub, settings: &Settings) -> Infallible {
     if settings.import.is_empty() {
@@ -29,6 +33,7 @@ pub async fn run(hub: &Hub, settings: &Settings) -> Infallible {
     let mut clusters = Mirror::start(&hub.link, Query::all(cluster_kind()));
     let mut backoff = Backoff::up_to(Duration::from_secs(30));
     let mut warned = Vec::new();
+    let mut due_by_uid = HashMap::new();
     loop {
         let findings: Vec<_> = sources.iter().map(Source::findings).collect();
         let stored = clusters.borrow().clone();
@@ -36,7 +41,19 @@ pub async fn run(hub: &Hub, settings: &Settings) -> Infallible {
         let Plan { steps, mut warnings } =
             if is_known { plan::plan(&findings, stored.objects.values()) } else { Plan::default() };
         let mut must_retry = false;
+        let earlier = std::mem::take(&mut due_by_uid);
+        let now = Instant::now();
         for step in steps {
+            if let Step::Delete(cluster) = &step {
+                let due = earlier.get(&cluster.uid).copied().unwrap_or_else(|| {
+                    info!(cluster = %cluster.key, "no Secret stands for the Cluster; it goes in {GRACE:?}");
+                    now + GRACE
+                });
+                due_by_uid.insert(cluster.uid.clone(), due);
+                if now < due {
+                    continue;
+                }
+            }
             match take(&hub.link, &step).await {
                 // The watch brings whatever got in the way.
                 Ok(()) | Err(ApiError { kind: ErrorKind::Conflict | ErrorKind::NotFound, .. }) => {}
@@ -59,11 +76,13 @@ pub async fn run(hub: &Hub, settings: &Settings) -> Infallible {
                 () = clusters.changed() => {}
             }
         };
-        if must_retry {
-            _ = timeout(backoff.delay(), changed).await;
-        } else {
+        if !must_retry {
             backoff.reset();
-            changed.await;
+        }
+        let retry = must_retry.then(|| Instant::now() + backoff.delay());
+        match due_by_uid.values().copied().filter(|due| *due > now).chain(retry).min() {
+            Some(next_pass) => _ = timeout_at(next_pass, changed).await,
+            None => changed.await,
         }
     }
 }

@@ -33,6 +33,7 @@ pub struct Findings {
 }
 
 pub struct Source {
+    hub: Arc<Link>,
     kind: Import,
     secrets: Mirror,
     /// Cluster API's own Clusters, at each version that may be served.
@@ -54,14 +55,12 @@ impl Source {
             ..Query::all(secret_kind())
         };
         if kind != Import::ClusterApi {
-            return Self { kind, secrets: Mirror::start(hub, query), owners: Vec::new() };
+            let secrets = Mirror::start(hub, query);
+            return Self { hub: hub.clone(), kind, secrets, owners: Vec::new() };
         }
-        let owners = CLUSTER_API_VERSIONS.map(|version| {
-            Mirror::start(hub, Query::all(Kind::new("cluster.x-k8s.io", version, "Cluster")))
-        });
         // The same label is on each cluster's signing keys, which we have no business holding.
         let secrets = Mirror::of_those(hub, query, |secret| cluster_api_name(secret).is_some());
-        Self { kind, secrets, owners: owners.into() }
+        Self { hub: hub.clone(), kind, secrets, owners: watch_owners(hub) }
     }
 
     pub async fn changed(&mut self) {
@@ -70,6 +69,10 @@ impl Source {
         // One version is enough; to go on asking for the other would count as failing requests.
         if let Some(served) = self.owners.iter().position(|it| it.borrow().listed) {
             self.owners = vec![self.owners.swap_remove(served)];
+        }
+        // An upgrade of Cluster API can take that version away.
+        if matches!(&self.owners[..], [only] if is_absent(&only.borrow())) {
+            self.owners = watch_owners(&self.hub);
         }
     }
 
@@ -81,9 +84,6 @@ impl Source {
         };
         let secrets = self.secrets.borrow().clone();
         let owners: Vec<_> = self.owners.iter().map(|mirror| mirror.borrow().clone()).collect();
-        let is_absent = |state: &&MirrorState| {
-            state.error.as_ref().is_some_and(|error| error.kind == ErrorKind::KindMissing)
-        };
         let owners: Vec<_> = owners.iter().filter(|state| !is_absent(state)).collect();
         let needed = || owners.iter().copied().chain([&secrets]);
         let mut warnings: Vec<_> = needed()
@@ -133,6 +133,15 @@ impl Source {
         }
         Some(candidate)
     }
+}
+
+fn watch_owners(hub: &Arc<Link>) -> Vec<Mirror> {
+    let query = |version| Query::all(Kind::new("cluster.x-k8s.io", version, "Cluster"));
+    CLUSTER_API_VERSIONS.map(|version| Mirror::start(hub, query(version))).into()
+}
+
+fn is_absent(state: &MirrorState) -> bool {
+    state.error.as_ref().is_some_and(|error| error.kind == ErrorKind::KindMissing)
 }
 
 /// The cluster whose administrator's kubeconfig this Secret is.
