@@ -21,7 +21,25 @@ pub struct WriteOptions {
 
 impl Link {
     pub async fn get(&self, resource: &Resource, key: &Key) -> Result<Option<Object>, ApiError> {
-        let answer = self.fetch("get", &Request::get(resource.object_path(key)?), true).await;
+        self.read(resource, key, true).await
+    }
+
+    /// A `get` that passes the rate limit and Retry-After, as an election must.
+    pub async fn get_unthrottled(
+        &self,
+        resource: &Resource,
+        key: &Key,
+    ) -> Result<Option<Object>, ApiError> {
+        self.read(resource, key, false).await
+    }
+
+    async fn read(
+        &self,
+        resource: &Resource,
+        key: &Key,
+        throttled: bool,
+    ) -> Result<Option<Object>, ApiError> {
+        let answer = self.fetch("get", &Request::get(resource.object_path(key)?), throttled).await;
         match answer.map_err(|error| self.interpret(resource, error)) {
             Ok(body) => parse_object(&body, &resource.kind).map(Some),
             Err(ApiError { kind: ErrorKind::NotFound | ErrorKind::NamespaceMissing, .. }) => {

@@ -172,7 +172,7 @@ impl<'a> Candidate<'a> {
     }
 
     async fn read(&mut self) -> Result<(), ApiError> {
-        match self.hub.get(&self.leases, &self.key).await? {
+        match self.hub.get_unthrottled(&self.leases, &self.key).await? {
             Some(lease) => self.remember(&lease),
             // Its holder still writes until it finds out, so a deleted Lease must lapse like any other.
             None => {

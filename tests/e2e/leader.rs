@@ -70,6 +70,12 @@ fn a_standby_is_ready_writes_nothing_and_takes_over_from_a_stopped_leader_withou
     second.requests.writes().assert_none();
     second.requests.resource("secrets").assert_none();
 
+    // A pause that the hub asks of the writes does not hold up the release.
+    let _busy = first.relay.inject(Fault::RetryAfter(60), |call| call.name == "b");
+    east.apply(&config_map("b", "1"));
+    eventually("the leader pauses", || {
+        first.daemon.metrics().sum("kubeferry_throttled_total", &[("limit", "server")]) > Some(0.)
+    });
     first.daemon.terminate().exits(0);
     second.wait_leading();
     world.barrier(&east, &world.hub);
