@@ -23,18 +23,23 @@ const DEADLINE: Duration = Duration::from_secs(30);
 const INTERACTIVE_DEADLINE: Duration = Duration::from_secs(300);
 
 /// Variables, and prefixes of variables, that make an allowed program load or run something else.
-const HIJACKING_VARIABLES: [&str; 16] = [
+const HIJACKING_VARIABLES: [&str; 21] = [
     "AWS_CONFIG_FILE",
+    "AWS_SHARED_CREDENTIALS_FILE",
     "BASH_",
+    "BROWSER",
     "CLOUDSDK_PYTHON",
     "DYLD_",
     "ENV",
     "GCONV_PATH",
+    "GOOGLE_EXTERNAL_ACCOUNT_ALLOW_EXECUTABLES",
     "HOME",
     "JAVA_TOOL_OPTIONS",
     "LD_",
+    "MANPAGER",
     "NODE_",
     "OPENSSL_",
+    "PAGER",
     "PATH",
     "PERL",
     "PYTHON",

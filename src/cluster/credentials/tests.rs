@@ -132,7 +132,7 @@ fn a_kubeconfig_from_a_secret_reads_no_file_and_runs_only_what_is_allowed() {
     let with_variable = |name| {
         read(with_user(&format!("exec: {{command: aws, env: [{{name: '{name}', value: a}}]}}")))
     };
-    for name in ["PATH", "LD_PRELOAD", "PYTHONPATH", "PATH=/tmp:"] {
+    for name in ["PATH", "LD_PRELOAD", "PYTHONPATH", "PATH=/tmp:", "PAGER", "BROWSER"] {
         assert_refused(with_variable(name), "env");
     }
     for name in ["AWS_PROFILE", "ENVIRONMENT"] {
