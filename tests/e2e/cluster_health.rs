@@ -52,7 +52,9 @@ fn health_is_reported_when_it_changes_and_only_then() {
     assert!(world.wait_cluster("east", "Ready")["status"]["message"].is_null());
 
     east.relay().go_down();
-    world.wait_cluster_problem("east", "Failed", &format!("cannot reach {}", east.relay().url()));
+    let unreachable = format!("cannot reach {}", east.relay().url());
+    let down = world.wait_cluster_problem("east", "Failed", &unreachable);
+    assert!(down["status"]["components"].is_null(), "checks that nobody answers are not healthy");
     east.relay().come_back();
     world.wait_cluster("east", "Ready");
 
@@ -104,6 +106,38 @@ fn of_two_clusters_with_one_id_the_older_works_until_it_goes() {
     let home =
         world.hub.clusters().wait("home", |it| condition(it, "LocalConflict")["status"] == "True");
     assert_eq!(home["status"]["state"], "Ready");
+}
+
+#[test]
+fn a_copy_cannot_take_the_id_of_a_cluster_made_in_the_hub_nor_a_spoke_the_hubs_name() {
+    let world = World::new();
+    let _daemon = world.start();
+    let mut copy = world.cluster("copy");
+    copy["metadata"]["annotations"] = json!({"kubeferry.io/mark": "{}"});
+    copy["spec"] = json!({"clusterID": "its-own"});
+    world.hub.apply(&copy);
+    let created = |cluster: &Value| cluster["metadata"]["creationTimestamp"].clone();
+    let older = created(&world.wait_cluster("copy", "MissingAuthInfo"));
+    let east = world.spoke("east");
+    // Creation times have whole seconds.
+    eventually("east is the younger", || {
+        world.hub.clusters().delete("east");
+        world.register(&east);
+        created(&world.wait_cluster("east", "Ready")) != older
+    });
+    copy["spec"] = json!({"clusterID": east.cluster_id()});
+    world.hub.apply(&copy);
+    world.wait_cluster_problem("copy", "Failed", "the Cluster east has it");
+    world.config_map_rule("push", "from: {clusters: [local]}, to: {clusters: [east]}");
+    world.barrier(&world.hub, &east);
+
+    let namesake = world.spoke("local");
+    world.wait_cluster_problem("local", "Failed", "`local` is the hub's name");
+    namesake.audit().resource("configmaps").assert_none();
+    let mut home = world.cluster("home");
+    home["spec"] = json!({"clusterID": world.hub.cluster_id()});
+    world.hub.apply(&home);
+    world.wait_cluster("local", "Ready");
 }
 
 #[test]

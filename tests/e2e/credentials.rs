@@ -226,15 +226,32 @@ fn a_cluster_that_arrived_by_sync_cannot_send_the_hubs_credentials_elsewhere() {
     let world = World::new();
     let east = world.spoke_with("east").unregistered();
     let (elsewhere, visits) = serve(|_| Ok(()));
-    world.store_kubeconfig("east", east.kubeconfig().to_string());
-    let mut cluster = world.cluster("east");
-    cluster["metadata"]["annotations"] = json!({"kubeferry.io/mark": "{}"});
-    cluster["spec"]["kubernetesApiEndpoints"] =
-        json!([{"serverAddress": format!("http://{elsewhere}")}]);
-    world.hub.apply(&cluster);
+    let sent_by = |id: &str| {
+        let owner = "cluster-registry.k8s.cisco.com/resource-owner-cluster-id";
+        json!({"kubeferry.io/mark": json!({"cluster": id}).to_string(), owner: "claimed"})
+    };
+    let store = |name: &str, type_: &str, annotations: Value, address: &str| {
+        let mut secret = secret(name, "kubeconfig", east.kubeconfig().to_string());
+        secret["type"] = json!(type_);
+        secret["metadata"]["annotations"] = annotations;
+        world.daemon_namespace().secrets().apply(&secret);
+        let mut cluster = world.cluster(name);
+        cluster["metadata"]["annotations"] = sent_by("a-spoke");
+        cluster["spec"]["kubernetesApiEndpoints"] = json!([{"serverAddress": address}]);
+        world.hub.apply(&cluster);
+    };
     let _daemon = world.start();
-    world.wait_cluster_problem("east", "InvalidAuthInfo", "arrived by sync");
+    for (name, type_, annotations) in [
+        ("plain", "Opaque", json!({})),
+        ("typed", "k8s.cisco.com/cluster-registry-secret", json!({})),
+        ("anothers", "Opaque", sent_by("another-spoke")),
+    ] {
+        store(name, type_, annotations, &format!("http://{elsewhere}"));
+        world.wait_cluster_problem(name, "InvalidAuthInfo", "arrived by sync");
+    }
     assert_eq!(visits.load(Ordering::SeqCst), 0);
+    store("its-own", "Opaque", sent_by("a-spoke"), east.server.url());
+    world.wait_cluster("its-own", "Ready");
 }
 
 #[test]

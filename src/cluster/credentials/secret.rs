@@ -21,8 +21,9 @@ const KUBECONFIG_KEYS: [&str; 4] = ["kubeconfig", "value", "value.yaml", "config
 pub struct CredentialSecret {
     data: BTreeMap<String, Vec<u8>>,
     is_argocd: bool,
-    /// Other clusters know it already: it came from one, or is of the type that peers exchange.
-    pub is_shared: bool,
+    /// It is of the type that the members of a peer group exchange.
+    has_peer_type: bool,
+    sender: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -39,9 +40,15 @@ impl CredentialSecret {
         Self {
             data: body.data.into_iter().flatten().filter_map(decode).collect(),
             is_argocd: secret.labels.get(names::ARGOCD_SECRET_TYPE).is_some_and(|t| t == "cluster"),
-            is_shared: secret.arrived_by_sync()
-                || body.type_.as_deref() == Some(names::CREDENTIAL_SECRET_TYPE),
+            has_peer_type: body.type_.as_deref() == Some(names::CREDENTIAL_SECRET_TYPE),
+            sender: sender(secret),
         }
+    }
+
+    /// Whether the cluster that sent this Cluster has seen the Secret already.
+    pub fn is_known_to_sender_of(&self, cluster: &Object, in_peer_group: bool) -> bool {
+        (in_peer_group && self.has_peer_type)
+            || (self.sender.is_some() && self.sender == sender(cluster))
     }
 
     pub fn text(&self, key: &str) -> Option<&str> {
@@ -83,6 +90,15 @@ impl CredentialSecret {
             )),
         }
     }
+}
+
+/// The ID of the cluster that a copy was read in. The mark wins, because a source can bring an
+/// owner annotation of its own choice.
+fn sender(copy: &Object) -> Option<String> {
+    let Some(mark) = copy.annotations.get(names::MARK) else {
+        return copy.annotations.get(names::OWNER).cloned();
+    };
+    serde_json::from_str::<serde_json::Value>(mark).ok()?["cluster"].as_str().map(String::from)
 }
 
 /// The first endpoint for our network, else the last one for any network.

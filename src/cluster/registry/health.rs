@@ -13,7 +13,8 @@ const LONGEST_NAME: usize = 128;
 
 /// Reads `/readyz`, past the link's limits so that a busy link does not look like a dead one.
 pub async fn probe(pool: &Pool, components: &mut Vec<ComponentCheck>) -> Result<(), Problem> {
-    let (status, body) = pool.peek(&Request::get("/readyz?verbose")).await?;
+    let answer = pool.peek(&Request::get("/readyz?verbose")).await;
+    let (status, body) = answer.inspect_err(|_| components.clear())?;
     if status != StatusCode::TOO_MANY_REQUESTS {
         *components = parse_checks(&String::from_utf8_lossy(&body));
     }

@@ -55,6 +55,11 @@ impl Record {
         self.object.annotations.contains_key(names::CLUSTER_DISABLED)
     }
 
+    /// Another cluster decides what it says.
+    pub fn is_copy(&self) -> bool {
+        self.object.annotations.contains_key(names::MARK)
+    }
+
     pub fn former_ids(&self) -> &[String] {
         self.spec.as_ref().map_or(&[], |spec| &spec.former_ids)
     }

@@ -24,6 +24,9 @@ use crate::{metrics, names};
 /// A pass reads every Cluster, so the changes of a fleet that is starting are taken in batches.
 const PAUSE_PER_CLUSTER: Duration = Duration::from_micros(100);
 
+const NAME_IS_TAKEN: &str = "`local` is the hub's name while it has no Cluster: register this \
+    cluster under another name, or give the hub a Cluster";
+
 pub fn cluster_kind() -> Kind {
     Kind::new(GROUP, VERSION, "Cluster")
 }
@@ -173,11 +176,20 @@ impl Roster {
             let older = rivals.and_then(|names| names.first()).filter(|holder| *holder != name);
             let is_local = entry.known_id.as_ref() == Some(&context.hub.id);
             entry.hold(entry.known_id.clone().filter(|_| older.is_none()), &context);
+            // Rules that name the hub would select this cluster too.
+            let has_hubs_name = **name == *UNREGISTERED_NAME
+                && entry.known_id.is_some()
+                && !claimants.contains_key(&context.hub.id);
+            let course = if has_hubs_name {
+                Course::Refuse(Problem::failed(NAME_IS_TAKEN))
+            } else {
+                course(&entry.record, is_local, older, &self.secrets, &context.options)
+            };
             plans.push(Plan {
                 id: entry.known_id.clone(),
                 is_local,
                 is_contested: rivals.is_some_and(|names| names.len() > 1),
-                course: course(&entry.record, is_local, older, &self.secrets, &context.options),
+                course,
             });
             match entry.member((is_local && older.is_none()).then_some(&context.hub)) {
                 member if member.is_hub => hub = member,
@@ -196,9 +208,10 @@ impl Roster {
     fn claimants_by_id(&self) -> HashMap<String, Vec<Arc<str>>> {
         let mut entries: Vec<_> = self.entries.iter().collect();
         // Creation times have whole seconds. Within one, whoever already works is the older.
-        entries.sort_by_cached_key(|(_, entry)| {
-            let was_ready = entry.record.status.state.as_deref() == Some("Ready");
-            (entry.record.created(), entry.held_id != entry.known_id, !was_ready)
+        // Copies come last, or a spoke could edit an old one to pose as any younger cluster.
+        entries.sort_by_cached_key(|(_, Entry { record, held_id, known_id, .. })| {
+            let was_ready = record.status.state.as_deref() == Some("Ready");
+            (record.is_copy(), record.created(), held_id != known_id, !was_ready)
         });
         let mut claimants = HashMap::<_, Vec<_>>::new();
         for (name, entry) in entries {
@@ -250,8 +263,7 @@ impl Entry {
         };
         let member = self.member.take().filter(is_current).unwrap_or_else(|| {
             // Another cluster cannot hand the hub a past, nor stop it from being a target.
-            let speaks_for_hub =
-                hub.is_some() && record.object.annotations.contains_key(names::MARK);
+            let speaks_for_hub = hub.is_some() && record.is_copy();
             Arc::new(Member {
                 name: record.name().into(),
                 id: self.held_id.clone(),
@@ -312,7 +324,8 @@ fn course(
         }
         (Err(error), _) => return refuse(Failed, error.clone()),
         (_, Some(older)) => {
-            let message = format!("duplicate ID: the older Cluster {older} has it; delete one");
+            let which = if record.is_copy() { "the" } else { "the older" };
+            let message = format!("duplicate ID: {which} Cluster {older} has it; delete one");
             return refuse(Failed, message);
         }
         _ if is_local => return Course::ProbeHub,
@@ -330,11 +343,11 @@ fn course(
         // Or a spoke could have any of the hub's credentials sent to an address of its choice.
         Lookup::Found(secret)
             if record.object.arrived_by_sync()
-                && !secret.is_shared
+                && !secret.is_known_to_sender_of(&record.object, options.peer_group)
                 && endpoint.is_some_and(redirects) =>
         {
-            "is the hub's own, so a Cluster that arrived by sync may not send it to another \
-             endpoint: register this cluster in the hub itself"
+            "did not come with this Cluster, which arrived by sync and so may not send it to \
+             another endpoint: register this cluster in the hub itself"
                 .into()
         }
         Lookup::Found(secret) => {

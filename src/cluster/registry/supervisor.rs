@@ -193,7 +193,10 @@ impl Supervisor {
                     return;
                 }
                 Ok(()) => Box::pin(health::probe(pool, &mut self.report.components)).await,
-                Err(error) => Err(Problem::from(error)),
+                Err(error) => {
+                    self.report.components.clear();
+                    Err(Problem::from(error))
+                }
             };
             metrics::request(&link.name(), "get", probed.is_err());
             match probed {
