@@ -17,7 +17,8 @@ use crate::object::Object;
 
 pub const AFTER_HELP: &str = "\
 It deletes the Cluster, and what `join` made for it: the Secret in the hub and the ServiceAccount in \
-the spoke. The account deletes itself, so you need no credentials for the spoke. Copies stay, both in \
+the spoke. The account deletes itself, so you need no credentials for the spoke. The namespace \
+kubeferry-system stays, as other hubs may use it. Copies stay, both in \
 that cluster and from it; `prune` deletes the latter.
 
 Exits with 1 if you decline, and with 2 for an error.
@@ -85,7 +86,7 @@ pub async fn run(hub: &HubArgs, arguments: LeaveArgs) -> Result<ExitCode> {
     }
     for object in in_hub {
         delete(&session, object, false).await?;
-        report(&format!("Deleted {} in the hub.", object.slot()))?;
+        report(&format!("Deleted {} {} in the hub.", object.kind.group_kind.name(), object.key))?;
     }
     match (&account, secret_of(cluster)) {
         (Some(account), _) if arguments.keep_account => {

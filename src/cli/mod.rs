@@ -147,26 +147,39 @@ fn parse(mut arguments: Vec<OsString>) -> Result<Cli, clap::Error> {
     let program = arguments.first().map(Path::new).and_then(Path::file_stem);
     let mut command = Cli::command();
     // Nobody who types `kubectl ferry` means to start a daemon with their own credentials.
-    if program.is_some_and(|program| program == "kubectl-ferry") {
+    let is_plugin = program.is_some_and(|program| program == "kubectl-ferry");
+    if is_plugin {
         command = command.bin_name("kubectl ferry");
-    } else if arguments.split_first().is_some_and(|(_, rest)| lacks_command(rest)) {
-        arguments.insert(1, "run".into());
+    }
+    match command_position(&arguments) {
+        // kubectl takes a command's flags before its name too.
+        Some(position) => arguments[1..=position].rotate_right(1),
+        None if is_plugin || arguments.is_empty() => {}
+        None if arguments.get(1).is_some_and(asks_about_the_program) => {}
+        None => arguments.insert(1, "run".into()),
     }
     Cli::from_arg_matches(&command.try_get_matches_from(arguments)?)
 }
 
-/// Whether the arguments, past the flags that all commands share, are the daemon's flags or none.
-fn lacks_command(arguments: &[OsString]) -> bool {
-    let mut words = arguments.iter().map(|word| word.to_string_lossy());
-    while let Some(word) = words.next() {
-        match &*word {
-            "--kubeconfig" | "--context" => drop(words.next()),
-            "-h" | "--help" | "-V" | "--version" => return false,
-            _ if word.starts_with("--kubeconfig=") || word.starts_with("--context=") => {}
-            _ => return word.starts_with('-'),
+/// Where the command is, past kubectl's usual flags. Any other flag before it is the daemon's.
+fn command_position(arguments: &[OsString]) -> Option<usize> {
+    const USUAL: [&str; 7] =
+        ["--kubeconfig", "--context", "--namespace", "-n", "--output", "-o", "--request-timeout"];
+    let mut words = arguments.iter().map(|word| word.to_string_lossy()).enumerate().skip(1);
+    while let Some((position, word)) = words.next() {
+        if !word.starts_with('-') {
+            return Some(position);
+        }
+        let flag = USUAL.iter().find(|flag| word.starts_with(**flag))?;
+        if word == *flag {
+            words.next();
         }
     }
-    true
+    None
+}
+
+fn asks_about_the_program(word: &OsString) -> bool {
+    ["-h", "--help", "-V", "--version"].iter().any(|flag| word == flag)
 }
 
 /// Runs a command's asynchronous part to its end.
@@ -236,6 +249,20 @@ mod tests {
         }
         assert!(matches!(parse_line("kubeferry --context a crds").unwrap().command, Command::Crds));
         assert!(parse_line("/bin/kubectl-ferry").is_err_and(|error| is_help(&error)));
+    }
+
+    #[test]
+    fn kubectls_usual_flags_may_come_before_the_command() {
+        for line in [
+            "kubeferry -n web --context=a explain cm/a",
+            "kubectl-ferry -ojson -n plan explain cm a",
+        ] {
+            assert!(
+                matches!(parse_line(line).unwrap().command, Command::Online(Online::Explain(_))),
+                "{line}"
+            );
+        }
+        assert!(matches!(parse_line("kubeferry -n status").unwrap().command, Command::Run(_)));
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! List once, then plan: the daemon's own engine, with every write a dry run.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -21,7 +21,7 @@ use super::worker;
 use super::world::Party;
 use super::writer::{Prelude, Rehearsed};
 use crate::api::Problem;
-use crate::cluster::Fleet;
+use crate::cluster::{ErrorKind, Fleet, WriteOptions};
 use crate::names;
 use crate::object::{GroupKind, Key, Kind, Object, Slot};
 use crate::plan::intent::{Intent, stored_status};
@@ -235,6 +235,19 @@ impl Survey {
                     .await
             }
         };
+        let ledgers: HashMap<_, _> = run
+            .iter()
+            .flat_map(|run| run.targets.ledgers())
+            .map(|(it, ledger)| (&it.name, ledger))
+            .collect();
+        let deletions = plan.findings.iter_mut().filter(|it| matches!(it.step, Step::Delete));
+        let deletions =
+            deletions.filter_map(|finding| Some((*ledgers.get(&finding.target)?, finding)));
+        stream::iter(deletions)
+            .for_each_concurrent(CONCURRENCY, |(ledger, finding)| {
+                rehearse_deletion(ledger, finding)
+            })
+            .await;
         let targets = stream::iter(run.into_iter().flat_map(|run| run.targets.ledgers()));
         let rehearsed = targets.map(rehearse_target).buffer_unordered(CONCURRENCY);
         rehearsed.for_each(|findings| future::ready(plan.findings.extend(findings))).await;
@@ -306,6 +319,23 @@ async fn rehearse(
         findings.push(new_namespace(target, &slot.key.namespace));
     }
     findings
+}
+
+async fn rehearse_deletion(ledger: &Ledger, finding: &mut Finding) {
+    let case = ledger.case(&finding.slot);
+    let Some((resource, copy)) = case.and_then(|case| case.resource.zip(case.observed)) else {
+        return;
+    };
+    let dry_run = WriteOptions { dry_run: true, ..WriteOptions::default() };
+    match ledger.link.delete(&resource, &finding.slot.key, &copy.uid, "", dry_run).await {
+        // A running daemon may have been quicker.
+        Err(error) if !matches!(error.kind, ErrorKind::NotFound | ErrorKind::Conflict) => {
+            let Trouble { reason, cause, remedy } = trouble_of(&error);
+            let cause = format!("cannot delete the copy: {cause}");
+            finding.step = Step::Failed(Arc::new(Trouble::new(reason, cause, remedy)));
+        }
+        _ => {}
+    }
 }
 
 fn new_namespace(target: &Party, name: &str) -> Finding {

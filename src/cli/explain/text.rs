@@ -20,7 +20,7 @@ pub(super) fn of(explanation: &Explanation, kind: &GroupKind) -> String {
     if rules.is_empty() && origin.is_none() {
         let verb = if *exists { "reads" } else { "makes" };
         text += &one_line(&format!(
-            "No rule {verb} a {kind} in {cluster}; `kubeferry status` lists the rules."
+            "No rule {verb} the kind {kind} in {cluster}; `kubeferry status` lists the rules."
         ));
         text.push('\n');
     }

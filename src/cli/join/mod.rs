@@ -42,7 +42,8 @@ Without --read and --write the account may read and write ConfigMaps and Secrets
 that you name, it may read the cluster's ID, health and ClusterFeatures, and delete itself. If it \
 writes in every namespace it may also list them, for namespaceSelector. A rule with createNamespace \
 needs --write namespaces, and --read nodes fills in the Cluster's locality. Copying Roles or their \
-bindings needs the verbs escalate and bind, which join never grants.
+bindings needs the verbs escalate and bind, which join never grants. Whoever may read or write \
+a namespace's Secrets can act as any account in it, so narrow that right with --only-namespace.
 
 It is safe to run again. Labels are added to those that the Cluster has. The address stays unless you \
 give --server. The rights stay unless you give one of their flags; then they are replaced.
@@ -191,7 +192,8 @@ pub async fn run(hub: &HubArgs, arguments: JoinArgs) -> Result<ExitCode> {
             "warning: like your kubeconfig, the daemon will not verify the spoke's certificate",
         );
     }
-    let is_reached = await_daemon(&session, &arguments, &address).await?.unwrap_or(is_checked);
+    let is_reached =
+        await_daemon(&session, &arguments, &address, is_checked).await?.unwrap_or(is_checked);
     Ok(if is_reached { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
@@ -278,12 +280,15 @@ async fn await_daemon(
     session: &Session,
     arguments: &JoinArgs,
     address: &str,
+    is_checked: bool,
 ) -> Result<Option<bool>> {
     let (name, began) = (&arguments.name, Instant::now());
     if arguments.timeout.is_zero() {
         return Ok(None);
     }
     let progress = Progress::start("Waiting for the daemon");
+    // New credentials change no generation, so the first state seen may be about the old ones.
+    let mut is_credible = is_checked;
     let status = loop {
         let cluster = session::get(&session.hub.link, &cluster_kind(), &Key::new("", name)).await;
         let cluster =
@@ -292,8 +297,8 @@ async fn await_daemon(
         let is_current =
             cluster["status"]["observedGeneration"] == cluster["metadata"]["generation"];
         let status = if is_current { cluster["status"].clone() } else { Value::Null };
-        // A failure may still be about the credentials that were just replaced.
-        if status["state"] == "Ready" || began.elapsed() >= arguments.timeout {
+        is_credible |= status["state"] != "Ready";
+        if is_credible && status["state"] == "Ready" || began.elapsed() >= arguments.timeout {
             break status;
         }
         sleep(POLL).await;

@@ -20,7 +20,7 @@ use crate::plan::intent::Intent;
 use crate::sync::{RulePlan, Step};
 
 pub const AFTER_HELP: &str = "\
-It reads the live clusters with the daemon's own planner, and checks each create and update by a \
+It reads the live clusters with the daemon's own planner, and checks each write by a \
 server-side dry run. It changes nothing and needs no daemon. Secret values are masked.
 
 Exits with 0 if every copy is in step; with 1 if some copy would be created, updated or deleted, or is \

@@ -130,6 +130,14 @@ fn without_a_token_controller_join_grants_what_is_asked_and_is_safe_to_run_again
     refuses(&world, &join.replacen("east", "again", 1), "already registered as east");
     let west = world.spoke_with("east").unregistered();
     refuses(&world, &self::join(&west), "taken by another cluster");
+    let former = east.cluster_id();
+    let rebuilt = east.server.change_identity();
+    refuses(&world, &join, &format!("add {former} to its Cluster's spec.formerIDs"));
+    world.hub.clusters().patch("east", &json!({"spec": {"formerIDs": [former]}}));
+    cli(&world, &join).exits(0);
+    let spec = &world.hub.clusters().get("east").unwrap()["spec"];
+    assert_eq!((&spec["clusterID"], &spec["formerIDs"]), (&json!(rebuilt), &json!([former])));
+
     let leave = |site: &Site| {
         format!("leave east --yes --spoke-kubeconfig {}", site.kubeconfig_path().display())
     };

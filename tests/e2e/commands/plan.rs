@@ -174,6 +174,10 @@ fn a_file_is_planned_over_the_stored_rule_and_a_fault_is_never_no_changes() {
     );
     assert_eq!(cli_json(&world, &plan(&moved), 1)["copies"][0]["action"], "Delete");
 
+    let refusal = east.relay().inject(Fault::Status(403), |call| call.is("delete", "configmaps"));
+    assert_eq!(cli_json(&world, &plan(&moved), 2)["copies"][0]["reason"], "Forbidden");
+    drop(refusal);
+
     east.relay().go_down();
     for line in ["plan", &plan(&moved)] {
         let output = cli(&world, line).exits(2);
