@@ -1,6 +1,6 @@
 //! `kubeferry prune`
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::process::ExitCode;
 use std::sync::Arc;
 
@@ -210,7 +210,7 @@ async fn delete(
 struct Register {
     rules: HashSet<Arc<str>>,
     /// Each ID that a cluster has or had, with its name.
-    names_by_id: Vec<(String, String)>,
+    names_by_id: HashMap<String, String>,
     /// Clusters whose ID is not known, so that any copy may be from them.
     unidentified: Vec<String>,
 }
@@ -218,7 +218,7 @@ struct Register {
 impl Register {
     async fn read(session: &Session, clusters: &Clusters) -> Result<Self> {
         let rules = session.list(rule_kind()).await?;
-        let (mut names_by_id, mut unidentified) = (Vec::new(), Vec::new());
+        let (mut names_by_id, mut unidentified) = (HashMap::new(), Vec::new());
         for cluster in session.list(cluster_kind()).await? {
             let name = cluster.key.name.to_string();
             let mut id = cluster_id(&cluster).map(String::from);
@@ -234,7 +234,7 @@ impl Register {
             let former = former.filter_map(|id| id.as_str().map(String::from));
             names_by_id.extend(former.chain(id).map(|id| (id, name.clone())));
         }
-        names_by_id.push((session.hub.id.clone(), clusters.now().hub.name.clone()));
+        names_by_id.insert(session.hub.id.clone(), clusters.now().hub.name.clone());
         Ok(Self {
             rules: rules.iter().map(|rule| rule.key.name.clone()).collect(),
             names_by_id,
@@ -243,7 +243,7 @@ impl Register {
     }
 
     fn source_name(&self, copy: &MarkedCopy) -> Option<&str> {
-        self.names_by_id.iter().find(|(id, _)| **id == *copy.owner.cluster).map(|(_, name)| &**name)
+        self.names_by_id.get(&*copy.owner.cluster).map(String::as_str)
     }
 
     /// The reason and the cause.

@@ -103,8 +103,8 @@ impl Session {
             // Someone who may read no CRD can still read status.
             Err(CrdError::Request { error, .. }) if error.kind == ErrorKind::Forbidden => {}
             Err(CrdError::Absent(_)) => bail!(
-                "kubeferry is not installed in the cluster at {}; if that is not the hub, pass \
-                 --context; else install the chart, or start `kubeferry run --install-crds`",
+                "kubeferry is not installed in the cluster at {}; if that is not the hub, name \
+                 the hub with --context; else install the chart, or start `kubeferry run --install-crds`",
                 session.address()
             ),
             checked => checked?,

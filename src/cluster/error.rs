@@ -138,8 +138,8 @@ impl ApiError {
             }
             ErrorKind::Invalid => "change the source or the rule's mutations to suit that cluster",
             ErrorKind::Forbidden => {
-                "grant that right to the account that kubeferry uses in that cluster, as `kubeferry join` \
-                 does with --read and --write, or change the policy that refuses it"
+                "grant that right to the account in use there (for a joined spoke, with `kubeferry join \
+                 --read` or `--write`), or change the policy that refuses it"
             }
             ErrorKind::Unauthorized => "replace the cluster's credentials with valid ones",
             ErrorKind::Throttled => "wait, or lower --cluster-qps",

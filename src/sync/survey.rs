@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::{StreamExt, future, stream};
+use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio::time::Instant;
@@ -249,8 +249,8 @@ impl Survey {
             })
             .await;
         let targets = stream::iter(run.into_iter().flat_map(|run| run.targets.ledgers()));
-        let rehearsed = targets.map(rehearse_target).buffer_unordered(CONCURRENCY);
-        rehearsed.for_each(|findings| future::ready(plan.findings.extend(findings))).await;
+        plan.findings
+            .extend(targets.map(rehearse_target).buffer_unordered(CONCURRENCY).concat().await);
         // A namespace comes before what is in it, and once.
         let place = |it: &Finding| (it.target.clone(), it.source.is_some(), it.slot.clone());
         plan.findings.sort_by_key(place);

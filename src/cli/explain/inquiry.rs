@@ -3,115 +3,29 @@
 use std::sync::Arc;
 
 use futures_util::{StreamExt, stream};
-use serde::Serialize;
 
+use super::account::{Account, Role, selects};
 use crate::api::Problem;
-use crate::cli::row::{CopyRow, ProblemRow};
 use crate::cli::session::{self, Clusters, body, compiled, namespace_kind};
 use crate::cluster::{ApiError, ErrorKind, Member, Query};
 use crate::object::{Key, Object, Slot};
 use crate::plan::intent::Intent;
 use crate::plan::mark::{Mark, Marking};
-use crate::plan::rule::{Clause, ClusterSet, Rule, Scope, TargetNamespaces};
-use crate::plan::trouble::Trouble;
-use crate::sync::{Finding, RulePlan, Survey, trouble_of};
+use crate::plan::rule::{Clause, Rule, Scope, TargetNamespaces};
+use crate::sync::{Finding, RulePlan, Step, Survey, trouble_of};
 
 const CONCURRENCY: usize = 16;
 /// A name such as `kube-root-ca.crt` is in every namespace of every cluster.
 const MOST_CANDIDATES: usize = 5;
 
-#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
-pub enum Role {
-    Source,
-    Target,
-}
-
-/// What one rule has to do with the object.
-#[derive(Serialize)]
-pub struct Account {
-    pub rule: String,
-    pub role: Role,
-    pub checks: Vec<Check>,
-    pub copies: Vec<CopyRow>,
-    pub problems: Vec<ProblemRow>,
-}
-
-#[derive(Serialize)]
-pub struct Check {
-    /// The source that it judges, if that is not the object asked about.
-    pub source: String,
-    pub path: String,
-    pub passed: bool,
-    pub detail: String,
-}
-
-impl Account {
-    fn new(rule: &str, role: Role) -> Self {
-        Self {
-            rule: rule.into(),
-            role,
-            checks: Vec::new(),
-            copies: Vec::new(),
-            problems: Vec::new(),
-        }
-    }
-
-    fn check(&mut self, path: &str, passed: bool, detail: String) -> bool {
-        self.checks.push(Check { source: String::new(), path: path.into(), passed, detail });
-        passed
-    }
-
-    fn check_selects(&mut self, path: &str, set: &ClusterSet, member: &Member) -> bool {
-        let (name, passed) = (&member.name, selects(set, member));
-        let detail = match passed {
-            true => format!("it selects {name}"),
-            false if member.is_hub => "it does not select the hub, as `local: true` would".into(),
-            false => format!(
-                "it does not select {name}, which has {}",
-                session::labels_in_words(&member.labels)
-            ),
-        };
-        self.check(path, passed, detail)
-    }
-
-    fn check_runs(&mut self, plan: &RulePlan) {
-        match plan.intent {
-            Intent::Sync(_) => true,
-            Intent::Suspended { .. } => self.check(
-                "spec.suspend",
-                false,
-                "the rule is suspended, so it writes nothing".into(),
-            ),
-            Intent::Gone | Intent::DeleteCopies => {
-                self.check("metadata", false, "the rule is being deleted".into())
-            }
-            Intent::Failed(ref troubles) => {
-                self.add_troubles(troubles);
-                false
-            }
-        };
-    }
-
-    fn add_troubles(&mut self, troubles: &[Trouble]) {
-        let rows = troubles.iter().map(|trouble| ProblemRow::new(&self.rule, trouble.at("", "")));
-        self.problems.extend(rows);
-    }
-
-    fn add_copies(&mut self, findings: impl IntoIterator<Item = Finding>) {
-        self.copies.extend(findings.into_iter().map(|finding| CopyRow::new(&self.rule, finding)));
-    }
-
-    fn add_problems<'a>(&mut self, problems: impl Iterator<Item = &'a Problem>) {
-        for row in problems.map(|problem| ProblemRow::met_here(&self.rule, problem.clone())) {
-            if !self.problems.contains(&row) {
-                self.problems.push(row);
-            }
-        }
-    }
-}
-
-fn selects(set: &ClusterSet, member: &Member) -> bool {
-    set.selects(&member.name, &member.labels, member.is_hub)
+/// Leaves out the copies in clusters that could not be read, whose own problems say more.
+fn known_findings(plan: &mut RulePlan) -> impl Iterator<Item = Finding> + use<> {
+    let unread = plan.unread();
+    let is_known = move |it: &Finding| {
+        !matches!(it.step, Step::Waiting(_))
+            || unread.iter().all(|problem| problem.cluster != *it.target)
+    };
+    std::mem::take(&mut plan.findings).into_iter().filter(is_known)
 }
 
 pub struct Inquiry<'a> {
@@ -188,9 +102,8 @@ impl Inquiry<'_> {
         }
         let mut plan = survey.plan(&rule.name, |_, source| source == self.slot).await?;
         account.check_runs(&plan);
-        let findings = std::mem::take(&mut plan.findings);
-        account
-            .add_copies(findings.into_iter().filter(|it| *it.source_cluster == self.member.name));
+        let findings = known_findings(&mut plan);
+        account.add_copies(findings.filter(|it| *it.source_cluster == self.member.name));
         let Some(object) = self.object else {
             let is_stranded = !account.copies.is_empty();
             return (is_stranded || !selects(&rule.to, self.member)).then(|| {
@@ -211,11 +124,7 @@ impl Inquiry<'_> {
             (self.member, reread.as_ref().unwrap_or(object)),
         ) {
             let fleet = self.clusters.now();
-            let is_aside = |name: &str| {
-                name != self.member.name
-                    && fleet.members().any(|it| it.name == name && !selects(&rule.to, it))
-            };
-            account.add_problems(plan.unread().iter().filter(|it| !is_aside(&it.cluster)));
+            account.add_unread(&plan, &fleet, self.member, &rule.to);
             if !fleet.members().any(|member| selects(&rule.to, member)) {
                 account.check(
                     "spec.to",
@@ -279,23 +188,19 @@ impl Inquiry<'_> {
         let only = |slot: &Slot, source: &Slot| slot == self.slot || source.key.name == *name;
         let mut plan = survey.plan(&rule.name, only).await?;
         account.check_runs(&plan);
-        let findings = std::mem::take(&mut plan.findings)
-            .into_iter()
-            .filter(|it| *it.target == self.member.name);
+        let findings = known_findings(&mut plan).filter(|it| *it.target == self.member.name);
         let (here, elsewhere): (Vec<_>, Vec<_>) = findings.partition(|it| it.slot == *self.slot);
         let is_claimed = here.iter().any(|finding| !finding.step.is_deletion());
         account.add_copies(here);
-        if is_claimed || !is_expected {
+        if is_claimed
+            || !is_expected && plan.unread().iter().all(|it| it.cluster != self.member.name)
+        {
             return is_claimed.then_some(account);
         }
         let fleet = self.clusters.now();
         let sources: Vec<_> =
             fleet.members().filter(|it| selects(&rule.from, it)).map(Arc::as_ref).collect();
-        let is_aside = |name: &str| {
-            name != self.member.name
-                && fleet.members().any(|it| it.name == name && !selects(&rule.from, it))
-        };
-        account.add_problems(plan.unread().iter().filter(|it| !is_aside(&it.cluster)));
+        account.add_unread(&plan, &fleet, self.member, &rule.from);
         if is_selected && self.check_namespace(&mut account, rule).await {
             let key = mark.as_ref().map_or(&self.slot.key, |mark| &mark.source.key);
             for candidate in self.candidates(&mut account, rule, &sources, key).await {

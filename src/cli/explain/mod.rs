@@ -1,5 +1,6 @@
 //! `kubeferry explain`
 
+mod account;
 mod inquiry;
 mod origin;
 mod text;
@@ -11,7 +12,8 @@ use clap::Args;
 use serde::Serialize;
 use serde_json::json;
 
-use self::inquiry::{Account, Inquiry};
+use self::account::Account;
+use self::inquiry::Inquiry;
 use self::origin::Origin;
 use super::kinds;
 use super::output::{self, OutputArgs};

@@ -1,7 +1,7 @@
 //! An explanation for people.
 
 use super::Explanation;
-use super::inquiry::{Account, Role};
+use super::account::{Account, Role};
 use crate::cli::output::{Style, one_line};
 use crate::cli::row::Action;
 use crate::names;

@@ -1,7 +1,6 @@
 //! The ServiceAccount that a hub uses in a spoke, with its roles: made by `join`, undone by `leave`.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -10,72 +9,22 @@ use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
+use super::rights::{READ, Rights, rule};
 use crate::cli::output;
 use crate::cli::session::{self, body, failed};
-use crate::cluster::{ApiError, ErrorKind, Link, Query, Resource, WriteOptions};
+use crate::cluster::{ApiError, ErrorKind, Link, Query, WriteOptions};
 use crate::object::{Key, Kind, Object};
 use crate::{api, names};
 
 /// Not kube-system, which some providers close to writes.
 const NAMESPACE: &str = "kubeferry-system";
 const RBAC: &str = "rbac.authorization.k8s.io";
-const READ: [&str; 3] = ["get", "list", "watch"];
-const WRITE: [&str; 6] = ["get", "list", "watch", "create", "patch", "delete"];
 
 const YEAR: SignedDuration = SignedDuration::from_hours(365 * 24);
 /// How long a token controller gets before a token is requested instead.
 const CONTROLLER_PATIENCE: Duration = Duration::from_secs(2);
 /// How much longer it gets when the only other token would soon expire.
 const LAST_PATIENCE: Duration = Duration::from_secs(8);
-
-/// What the user asked for.
-#[derive(Default)]
-pub struct Rights {
-    pub read: Vec<Arc<Resource>>,
-    pub write: Vec<Arc<Resource>>,
-    /// Empty for all of them.
-    pub namespaces: BTreeSet<String>,
-}
-
-impl Rights {
-    /// The rules for the kinds that are narrowed to namespaces, or for the others.
-    fn rules(&self, narrowed: bool) -> Vec<Value> {
-        let read = self.read.iter().map(|resource| (resource, &READ[..]));
-        let write = self.write.iter().map(|resource| (resource, &WRITE[..]));
-        let mut rules = Vec::new();
-        for (resource, verbs) in read.chain(write) {
-            if self.narrows(resource) == narrowed {
-                let group = resource.kind.group_kind.group();
-                rules.push(rule(group, &resource.plural, verbs));
-                if resource.has_status && verbs == WRITE {
-                    rules.push(rule(group, &format!("{}/status", resource.plural), &["patch"]));
-                }
-            }
-        }
-        rules
-    }
-
-    fn narrows(&self, resource: &Resource) -> bool {
-        resource.namespaced && !self.namespaces.is_empty()
-    }
-
-    /// A line for each kind, such as `read Secret in a, b`.
-    pub fn describe(&self) -> Vec<String> {
-        let line = |verb: &str, resource: &Arc<Resource>| {
-            let place = match self.narrows(resource) {
-                true => Vec::from_iter(self.namespaces.iter().cloned()).join(", "),
-                false => "the whole cluster".into(),
-            };
-            format!("{verb} {} in {place}", resource.kind.group_kind)
-        };
-        let read = self.read.iter().map(|resource| line("read", resource));
-        read.chain(self.write.iter().map(|resource| line("read and write", resource))).collect()
-    }
-}
-
-fn rule(group: &str, resource: &str, verbs: &[&str]) -> Value {
-    json!({"apiGroups": [group], "resources": [resource], "verbs": verbs})
-}
 
 fn rule_on(name: &str, group: &str, resource: &str, verb: &str) -> Value {
     let mut rule = rule(group, resource, &[verb]);
@@ -175,31 +124,38 @@ impl Account {
         objects
     }
 
-    pub async fn has_roles(&self, spoke: &Link) -> Result<bool> {
-        let key = Key::new("", &self.name);
-        let binding = session::get(spoke, &kind("ClusterRoleBinding"), &key).await;
-        let role = session::get(spoke, &kind("ClusterRole"), &key).await;
-        let both = role.and_then(|role| Ok(role.and(binding?)));
-        Ok(both.map_err(|error| failed("read the spoke's roles", &error))?.is_some())
+    /// The roles that it has in the spoke; none unless an earlier `join` has bound the ClusterRole.
+    pub async fn stored_roles(&self, spoke: &Link) -> Result<Vec<Value>> {
+        let mut roles = self.list(spoke, "ClusterRole").await?;
+        if roles.is_empty() || self.list(spoke, "ClusterRoleBinding").await?.is_empty() {
+            return Ok(Vec::new());
+        }
+        roles.extend(self.list(spoke, "Role").await?);
+        Ok(roles.iter().map(|role| body(role).clone()).collect())
     }
 
     /// Takes back the roles in every namespace but these.
     pub async fn drop_roles_outside(&self, spoke: &Link, kept: &BTreeSet<String>) -> Result<()> {
         for kind_name in ["RoleBinding", "Role"] {
-            let query = Query {
-                labels: Some(names::JOINED.into()),
-                fields: Some(session::named(&self.name)),
-                ..Query::all(kind(kind_name))
-            };
-            let mut keys = Vec::new();
-            let listed = spoke.list(&query, &mut |object| keys.push(object.key)).await;
-            listed
-                .map_err(|error| failed(format_args!("list the spoke's {kind_name}s"), &error))?;
-            for key in keys.iter().filter(|key| !kept.contains(&*key.namespace)) {
-                delete(spoke, kind_name, key).await?;
+            for Object { key, .. } in self.list(spoke, kind_name).await? {
+                if !kept.contains(&*key.namespace) {
+                    delete(spoke, kind_name, &key).await?;
+                }
             }
         }
         Ok(())
+    }
+
+    async fn list(&self, spoke: &Link, kind_name: &str) -> Result<Vec<Object>> {
+        let query = Query {
+            labels: Some(names::JOINED.into()),
+            fields: Some(session::named(&self.name)),
+            ..Query::all(kind(kind_name))
+        };
+        let mut objects = Vec::new();
+        let listed = spoke.list(&query, &mut |object| objects.push(object)).await;
+        listed.map_err(|error| failed(format_args!("list the spoke's {kind_name}s"), &error))?;
+        Ok(objects)
     }
 
     /// With the account's own rights. The spoke's garbage collector removes the rest.

@@ -2,6 +2,7 @@
 
 pub mod account;
 pub mod entry;
+mod rights;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -13,8 +14,10 @@ use clap::Args;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
-use self::account::{Account, Rights, apply_family};
+use self::account::{Account, apply_family};
 use self::entry::Entry;
+use self::rights::{Grants, Rights};
+use super::consent::ConsentArgs;
 use super::kinds;
 use super::output::{self, OutputArgs, Progress, one_line};
 use super::session::{
@@ -46,10 +49,11 @@ bindings needs the verbs escalate and bind, which join never grants. Whoever may
 a namespace's Secrets can act as any account in it, so narrow that right with --only-namespace.
 
 It is safe to run again. Labels are added to those that the Cluster has. The address stays unless you \
-give --server. The rights stay unless you give one of their flags; then they are replaced.
+give --server. The rights stay unless you give one of their flags; then they are replaced, and it asks \
+before it takes any away.
 
-With -o it prints {spoke, hub}, the objects for each, with the token masked. Exits with 1 if the \
-cluster is registered but was not reached, and with 2 for an error.
+With -o it prints {spoke, hub}, the objects for each, with the token masked. Exits with 1 if you \
+decline, or if the cluster is registered but was not reached, and with 2 for an error.
 
 Examples:
   kubeferry join east --spoke-context east-admin --label env=prod
@@ -103,6 +107,8 @@ pub struct JoinArgs {
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]
+    consent: ConsentArgs,
+    #[command(flatten)]
     output: OutputArgs,
     /// A kind that rules may copy from the spoke; repeatable
     #[arg(long, help_heading = RIGHTS, value_name = "KIND", value_delimiter = ',')]
@@ -150,8 +156,16 @@ pub async fn run(hub: &HubArgs, arguments: JoinArgs) -> Result<ExitCode> {
     );
     let entry = Entry::new(&session, &spoke, &arguments).await?;
     let account = Account::of_hub(&session.hub.id);
-    let rights = rights(&spoke.link, &account, &arguments).await?;
+    let stored_roles = account.stored_roles(&spoke.link).await?;
+    let rights = rights(&spoke.link, &arguments, !stored_roles.is_empty()).await?;
     let roles = rights.as_ref().map(|rights| account.roles(rights)).unwrap_or_default();
+    let grants = Grants::of(if rights.is_some() { &roles } else { &stored_roles });
+    let lost = Grants::of(&stored_roles).beyond(&grants).in_words().join("; ");
+    if !lost.is_empty() {
+        output::note(format_args!(
+            "The account would lose the right to {lost}. To keep a right, name it again with --read or --write."
+        ));
+    }
     let mut shown_secret = entry.secret(&spoke, "");
     // What the hub would refuse must not leave an account behind in the spoke.
     entry.write(&session, &shown_secret, true).await?;
@@ -164,6 +178,9 @@ pub async fn run(hub: &HubArgs, arguments: JoinArgs) -> Result<ExitCode> {
             None => output::print(&(stream("spoke", &in_spoke) + &stream("hub", &in_hub)))?,
         }
         return Ok(ExitCode::SUCCESS);
+    }
+    if !lost.is_empty() && !arguments.consent.agrees_to("take those rights away")? {
+        return Ok(ExitCode::FAILURE);
     }
 
     let progress = Progress::start("Making the account");
@@ -185,7 +202,7 @@ pub async fn run(hub: &HubArgs, arguments: JoinArgs) -> Result<ExitCode> {
     let address = entry.server.clone().unwrap_or_else(|| address_of(&spoke));
     match arguments.output.format {
         Some(format) => format.print(&json!({"spoke": in_spoke, "hub": in_hub}))?,
-        None => output::print(&summary(name, &address, &account, &entry, rights.as_ref()))?,
+        None => output::print(&summary(name, &address, &account, &entry, &grants))?,
     }
     if spoke.credentials().insecure {
         output::note(
@@ -198,10 +215,10 @@ pub async fn run(hub: &HubArgs, arguments: JoinArgs) -> Result<ExitCode> {
 }
 
 /// None keeps the rights that the account has, so that adding a label never widens them.
-async fn rights(spoke: &Link, account: &Account, arguments: &JoinArgs) -> Result<Option<Rights>> {
+async fn rights(spoke: &Link, arguments: &JoinArgs, has_roles: bool) -> Result<Option<Rights>> {
     let JoinArgs { read, write, only_namespace, .. } = arguments;
     let names_kinds = !read.is_empty() || !write.is_empty();
-    if !names_kinds && only_namespace.is_empty() && account.has_roles(spoke).await? {
+    if !names_kinds && only_namespace.is_empty() && has_roles {
         return Ok(None);
     }
     let usual = vec!["configmaps".to_owned(), "secrets".to_owned()];
@@ -321,20 +338,13 @@ async fn await_daemon(
     Ok(reached)
 }
 
-fn summary(
-    name: &str,
-    address: &str,
-    account: &Account,
-    entry: &Entry,
-    rights: Option<&Rights>,
-) -> String {
-    let rights = rights.map_or_else(|| vec!["do what it could before".into()], Rights::describe);
+fn summary(name: &str, address: &str, account: &Account, entry: &Entry, grants: &Grants) -> String {
     let mut lines = vec![
         format!("Joined {name} at {address}."),
         format!("  token:   Secret {} in the hub", entry.secret_key),
         format!("  account: ServiceAccount {} in {name}", account.key()),
     ];
-    lines.extend(rights.iter().map(|right| format!("  it may:  {right}")));
+    lines.extend(grants.in_words().iter().map(|right| format!("  it may:  {right}")));
     lines.iter().map(|line| one_line(line) + "\n").collect()
 }
 

@@ -130,7 +130,9 @@ impl Plan {
             Some(census) if census.targets == 0 => {
                 remark("no cluster fits spec.to; `kubeferry status` shows their labels");
             }
-            Some(_) => remark("it makes no copies; `kubeferry explain KIND/NAME` tells why"),
+            Some(_) => remark(
+                "no source matches, or no namespace is selected; `kubeferry explain` tells why for a stored rule, and `kubeferry render` for a file",
+            ),
             None => {}
         }
         self.errors.extend(errors.into_iter().map(|error| ProblemRow::met_here(rule, error)));
@@ -144,6 +146,13 @@ impl Plan {
                 _ => self.copies.push(CopyRow::new(rule, finding)),
             }
         }
+        // The cluster's own error says all that is known of its copies.
+        let is_unread = |copy: &CopyRow| {
+            self.errors.iter().any(|it| {
+                (&it.rule, &it.cluster) == (&copy.rule, &copy.cluster) && it.object.is_empty()
+            })
+        };
+        self.copies.retain(|copy| !(copy.is_unknown() && is_unread(copy)));
     }
 
     fn has_errors(&self) -> bool {

@@ -83,6 +83,20 @@ fn explain_tells_why_a_source_that_matches_has_no_copy() {
     }
     assert_snapshot!("explain_hindrances", text);
 
+    let group = world.name("example.com");
+    hub.install_crd(&open_crd(&group, "Widget", "Namespaced"));
+    hub.apply(
+        &json!({"apiVersion": format!("{group}/v1"), "kind": "Widget", "metadata": {"name": "a"}}),
+    );
+    let kind = format!("groupVersionKind: {{group: {group}, version: v1, kind: Widget}}");
+    world.rule(
+        "widgets",
+        &format!("{{{kind}, {HUB_TO_EAST}, rules: [{{match: [{{namespaces: [$NS]}}]}}]}}"),
+    );
+    let explanation =
+        cli_json(&world, &format!("explain widgets.{group}/a -n $NS --cluster east"), 0);
+    assert_eq!(explanation["rules"][0]["problems"][0]["reason"], "KindMissing");
+
     east.relay().go_down();
     refuses(&world, "explain cm/a -n $NS --cluster east", "cluster east: ");
     let explanation = cli_json(&world, "explain cm/a -n $NS", 2);

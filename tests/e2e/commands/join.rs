@@ -123,7 +123,10 @@ fn without_a_token_controller_join_grants_what_is_asked_and_is_safe_to_run_again
     world.hub.config_maps().wait_value("a", "1");
     drop(daemon);
 
-    cli(&world, &format!("{join} --read secrets --only-namespace default")).exits(0);
+    let other_rights = format!("{join} --read secrets --only-namespace default");
+    refuses(&world, &other_rights, "would lose the right to read and write deployments.apps");
+    assert!(!may(&account, "get", "secrets", "default"));
+    cli(&world, &format!("{other_rights} --yes")).exits(0);
     eventually("the rights are replaced", || {
         may(&account, "get", "secrets", "default") && !may(&account, "get", "configmaps", ns)
     });

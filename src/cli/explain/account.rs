@@ -1,0 +1,121 @@
+//! What `explain` has found out about one rule.
+
+use serde::Serialize;
+
+use crate::api::Problem;
+use crate::cli::row::{CopyRow, ProblemRow};
+use crate::cli::session;
+use crate::cluster::{Fleet, Member};
+use crate::plan::intent::Intent;
+use crate::plan::rule::ClusterSet;
+use crate::plan::trouble::Trouble;
+use crate::sync::{Finding, RulePlan};
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+pub enum Role {
+    Source,
+    Target,
+}
+
+/// What one rule has to do with the object.
+#[derive(Serialize)]
+pub struct Account {
+    pub rule: String,
+    pub role: Role,
+    pub checks: Vec<Check>,
+    pub copies: Vec<CopyRow>,
+    pub problems: Vec<ProblemRow>,
+}
+
+#[derive(Serialize)]
+pub struct Check {
+    /// The source that it judges, if that is not the object asked about.
+    pub source: String,
+    pub path: String,
+    pub passed: bool,
+    pub detail: String,
+}
+
+impl Account {
+    pub fn new(rule: &str, role: Role) -> Self {
+        Self {
+            rule: rule.into(),
+            role,
+            checks: Vec::new(),
+            copies: Vec::new(),
+            problems: Vec::new(),
+        }
+    }
+
+    pub fn check(&mut self, path: &str, passed: bool, detail: String) -> bool {
+        self.checks.push(Check { source: String::new(), path: path.into(), passed, detail });
+        passed
+    }
+
+    pub fn check_selects(&mut self, path: &str, set: &ClusterSet, member: &Member) -> bool {
+        let (name, passed) = (&member.name, selects(set, member));
+        let detail = match passed {
+            true => format!("it selects {name}"),
+            false if member.is_hub => "it does not select the hub, as `local: true` would".into(),
+            false => format!(
+                "it does not select {name}, which has {}",
+                session::labels_in_words(&member.labels)
+            ),
+        };
+        self.check(path, passed, detail)
+    }
+
+    pub fn check_runs(&mut self, plan: &RulePlan) {
+        match plan.intent {
+            Intent::Sync(_) => true,
+            Intent::Suspended { .. } => self.check(
+                "spec.suspend",
+                false,
+                "the rule is suspended, so it writes nothing".into(),
+            ),
+            Intent::Gone | Intent::DeleteCopies => {
+                self.check("metadata", false, "the rule is being deleted".into())
+            }
+            Intent::Failed(ref troubles) => {
+                self.add_troubles(troubles);
+                false
+            }
+        };
+    }
+
+    pub fn add_troubles(&mut self, troubles: &[Trouble]) {
+        let rows = troubles.iter().map(|trouble| ProblemRow::new(&self.rule, trouble.at("", "")));
+        self.problems.extend(rows);
+    }
+
+    pub fn add_copies(&mut self, findings: impl IntoIterator<Item = Finding>) {
+        self.copies.extend(findings.into_iter().map(|finding| CopyRow::new(&self.rule, finding)));
+    }
+
+    /// The clusters that could not be read: this one, and those at the rule's other end.
+    pub fn add_unread(
+        &mut self,
+        plan: &RulePlan,
+        fleet: &Fleet,
+        member: &Member,
+        other_end: &ClusterSet,
+    ) {
+        let is_aside = |name: &str| {
+            name != member.name
+                && fleet.members().any(|it| it.name == name && !selects(other_end, it))
+        };
+        self.add_problems(plan.unread().iter().filter(|it| !is_aside(&it.cluster)));
+    }
+
+    pub fn add_problems<'a>(&mut self, problems: impl Iterator<Item = &'a Problem>) {
+        for row in problems.map(|problem| ProblemRow::met_here(&self.rule, problem.clone())) {
+            if !self.problems.contains(&row) {
+                self.problems.push(row);
+            }
+        }
+    }
+}
+
+pub fn selects(set: &ClusterSet, member: &Member) -> bool {
+    set.selects(&member.name, &member.labels, member.is_hub)
+}
