@@ -25,7 +25,10 @@ fn approve_needs_no_daemon_and_releases_only_the_set_that_it_showed() {
 
     sources.delete("c");
     let _daemon = world.start();
-    world.hub.rules().wait("push", |rule| rule["status"]["counts"]["held"] == 3);
+    world.hub.rules().wait("push", |rule| {
+        rule["status"]["counts"]["held"] == 3 && rule["status"]["counts"]["inSync"] == 1
+    });
+    world.hub.clusters().wait("east", |cluster| cluster["status"]["version"].is_string());
     assert_eq!(east.config_maps().names(), ["a", "b", "c", "kept"]);
     text += &transcript(&world, &["status push", "approve push --yes -o yaml"]);
     assert_snapshot!("approve", text);
