@@ -70,6 +70,10 @@ impl Mask {
         let message = ECHO
             .as_ref()
             .map_or(HIDDEN.into(), |echo| echo.replace_all(&message, format!("${{1}}{HIDDEN}")));
+        self.without_runs(&message)
+    }
+
+    fn without_runs(&self, message: &str) -> String {
         let folded = message.to_ascii_lowercase();
         let mut innocent: HashSet<&[u8]> = folded.as_bytes().windows(RUN).collect();
         for value in &self.values {
@@ -152,7 +156,7 @@ impl Mask {
             }
             _ if everything => *value = format!("{HIDDEN}{note_if_changed}").into(),
             Value::String(text) => {
-                let masked = self.without_whole_values(text);
+                let masked = self.without_runs(&self.without_whole_values(text));
                 if masked != *text {
                     *text = masked + note_if_changed;
                 }
@@ -195,10 +199,11 @@ mod tests {
     #[test]
     fn a_diff_shows_which_value_changed_and_no_more() {
         let (mut before, mut after) = (secret("hunter2"), secret("hunter3"));
-        after["metadata"] = json!({"labels": {"leak": "is-hunter3"}});
+        after["metadata"] = json!({"labels": {"leak": "is-hunter3", "cut": "IS-AHVUDGVYM"}});
         Mask::of(&[&before, &after]).pair(&mut before, &mut after);
         assert_eq!(before["data"], json!({"user": "***", "password": "*** (before)"}));
         assert_eq!(after["data"], json!({"user": "***", "password": "*** (after)"}));
         assert_eq!(after["metadata"]["labels"]["leak"], "is-***");
+        assert_eq!(after["metadata"]["labels"]["cut"], "IS-***");
     }
 }
