@@ -26,8 +26,6 @@ const STEP_PACE: Duration = Duration::from_millis(25);
 const BRIEF: Duration = Duration::from_secs(1);
 /// How long a run may list and compare before the status of an earlier process is given up.
 const RESTART_GRACE: Duration = Duration::from_secs(30);
-/// A deleted rule waits this long for writes that were under way to show up.
-const LAST_WRITES: Duration = Duration::from_millis(500);
 
 pub struct Context {
     pub engine: Arc<Engine>,
@@ -52,6 +50,8 @@ struct RuleTask {
     busy_since: Option<Instant>,
     status_written: Option<Instant>,
     last_resync: Option<String>,
+    /// The watch showed an older spec. Either it lags or the hub was restored, and a read tells.
+    heard_older: bool,
     events: Events,
 }
 
@@ -143,20 +143,20 @@ impl RuleTask {
             busy_since: None,
             status_written: None,
             last_resync: None,
+            heard_older: false,
             events: Events::default(),
             rule,
             stored,
         }
     }
 
-    /// Takes a version from the watch, unless it only echoes what was there before our last write.
+    /// Takes a version from the watch, unless it is older than one that a request has shown.
     fn hear(&mut self, rule: Arc<Object>) {
-        let is_echo = rule.revision() < self.rule.revision()
-            && (generation(&rule), &rule.annotations)
-                == (generation(&self.rule), &self.rule.annotations);
-        if !is_echo {
-            self.adopt(rule);
+        if rule.revision() >= self.rule.revision() {
+            return self.adopt(rule);
         }
+        self.heard_older |= (generation(&rule), &rule.annotations)
+            != (generation(&self.rule), &self.rule.annotations);
     }
 
     fn adopt(&mut self, rule: Arc<Object>) {
@@ -205,6 +205,10 @@ impl RuleTask {
 
     /// Writes what the rule object lacks, and says when to come back for what was put off.
     async fn publish(&mut self, report: Option<Report>) -> Result<Option<Instant>, ApiError> {
+        if self.heard_older {
+            self.read().await?;
+            return Ok(Some(Instant::now()));
+        }
         let name = self.rule.key.name.clone();
         let mut status = rule_status::describe(
             &self.intent,
@@ -217,19 +221,14 @@ impl RuleTask {
         status.last_resync = self.last_resync.clone().or(status.last_resync);
         rule_status::export(&name, &status);
 
-        let is_empty = report.as_ref().is_some_and(Report::has_no_copies);
-        let ends_at =
-            Some(self.run_started + LAST_WRITES).filter(|_| self.rule.terminating && is_empty);
-        let may_end = ends_at.is_some_and(|when| when <= Instant::now());
+        let may_end = self.rule.terminating && report.as_ref().is_some_and(Report::has_no_copies);
         if let Some(patch) = self.metadata_patch(may_end) {
             self.patch(patch, false).await?;
             return Ok((!self.rule.terminating).then(Instant::now));
         }
         let status = match self.due(&status, report.as_ref()) {
-            Due::Never => return Ok(ends_at.filter(|_| !may_end)),
-            Due::At(when) => {
-                return Ok(ends_at.filter(|_| !may_end).into_iter().chain([when]).min());
-            }
+            Due::Never => return Ok(None),
+            Due::At(when) => return Ok(Some(when)),
             Due::Now => status,
             Due::MemoryOnly => {
                 let Deletions { recent, recent_time, kind_lost_in, .. } = status.deletions;
@@ -309,36 +308,37 @@ impl RuleTask {
     }
 
     async fn patch(&mut self, mut patch: Value, status: bool) -> Result<(), ApiError> {
-        let (hub, key) = (self.context.hub.clone(), self.rule.key.clone());
         patch["metadata"]["resourceVersion"] = self.rule.resource_version.as_str().into();
-        let resource = hub.resource(&rule_kind()).await?;
-        let (rule, result) = match hub
-            .merge_patch(
-                &resource,
-                &key,
-                &patch,
-                WriteOptions { status, ..WriteOptions::default() },
-            )
+        let (hub, options) =
+            (&self.context.hub, WriteOptions { status, ..WriteOptions::default() });
+        match hub
+            .merge_patch(&*hub.resource(&rule_kind()).await?, &self.rule.key, &patch, options)
             .await
         {
-            Ok(rule) => (Some(rule), Ok(())),
-            Err(error) if error.kind == ErrorKind::Conflict => {
-                (hub.get(&resource, &key).await?, Err(error))
+            Ok(rule) => {
+                self.adopt(Arc::new(rule));
+                Ok(())
             }
-            Err(error) if error.kind == ErrorKind::NotFound => {
-                (None, Err(ApiError { kind: ErrorKind::Conflict, ..error }))
+            Err(error) if matches!(error.kind, ErrorKind::Conflict | ErrorKind::NotFound) => {
+                self.read().await.and(Err(ApiError { kind: ErrorKind::Conflict, ..error }))
             }
-            Err(error) => (None, Err(error)),
-        };
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn read(&mut self) -> Result<(), ApiError> {
+        let (hub, known) = (&self.context.hub, &self.rule);
+        let rule = hub.get(&*hub.resource(&rule_kind()).await?, &known.key).await?;
         // A rule that was made again or moved to another shard is another task's.
         let is_ours = |rule: &Object| {
             (&rule.uid, rule.labels.get(names::SHARD))
-                == (&self.rule.uid, self.rule.labels.get(names::SHARD))
+                == (&known.uid, known.labels.get(names::SHARD))
         };
         if let Some(rule) = rule.filter(is_ours) {
             self.adopt(Arc::new(rule));
         }
-        result
+        self.heard_older = false;
+        Ok(())
     }
 }
 

@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::desired::{Desired, strip_to_content};
 use super::digest::Digest;
+use super::fields;
 use super::managed;
 use super::mark::{Mark, Marking};
 use super::source;
@@ -54,6 +55,8 @@ pub struct MarkedCopy {
     pub shape: u64,
     /// The digest of the fields that we own now.
     pub actual: Digest,
+    /// No other manager has taken or removed a field that we sent.
+    pub all_ours: bool,
     /// The digest of the status fields that we own, if any.
     pub status: Option<Digest>,
     /// It is a Service that we made headless.
@@ -126,16 +129,18 @@ impl MarkedCopy {
     fn of(object: &Object, mark: Mark) -> Self {
         // A copy that someone nested past our limit reads as edited.
         let value = object.value().unwrap_or(&Value::Null);
+        let (content, shape) =
+            (our_content(value), u64::from_str_radix(&mark.shape, 16).unwrap_or_default());
         let relayed_from =
             object.labels.get(names::OWNER).filter(|origin| **origin != mark.cluster);
-        let content = our_content(value);
         Self {
             actual: mark.digest_of(&content),
+            all_ours: fields::shape(&content) == shape,
             headless: object.kind.group_kind.is("", "Service")
                 && content["spec"]["clusterIP"] == "None",
             status: status_digest(&managed::our_part(value, true)["status"]),
             sent: mark.digest.parse().unwrap_or_default(),
-            shape: u64::from_str_radix(&mark.shape, 16).unwrap_or_default(),
+            shape,
             adopted: mark.adopted,
             source: mark.source,
             owner: Arc::new(Owner {

@@ -99,17 +99,28 @@ impl Engine {
         open
     }
 
-    /// Whether the rule that made a stray may still want it.
-    pub(super) fn standing(&self, stray: &Stray<'_>) -> Standing {
+    /// Whether the rule that made a stray may still want it. Unless the `same_source` claims it under
+    /// another rule, giving it away takes as much proof of absence as deleting it would.
+    pub(super) async fn standing(&self, stray: &Stray<'_>, same_source: bool) -> Standing {
         let rule = &stray.copy.owner.rule;
         if !self.rules.read().contains(rule) {
             return Standing::Abandoned;
         }
         let judge = self.judges.read().get(rule).and_then(Weak::upgrade);
-        match judge.map(|judge| judge.fate(stray)) {
+        match judge.as_ref().map(|judge| judge.fate(stray)) {
+            Some(Fate::Unwanted(grounds)) if grounds.source_absent && !same_source => {
+                let controller =
+                    judge.and_then(|judge| judge.controller(&stray.copy.owner.cluster));
+                match controller.filter(|_| grounds.suspicion.is_none()) {
+                    Some(controller) if controller.is_gone_for_good(stray).await => {
+                        Standing::Abandoned
+                    }
+                    _ => Standing::Unknown,
+                }
+            }
             Some(Fate::Unwanted(_)) => Standing::Abandoned,
             Some(Fate::Unregistered) => Standing::Unregistered,
-            Some(Fate::Keep | Fate::Unconfirmed) | None => Standing::Unknown,
+            Some(Fate::Keep | Fate::Unknown | Fate::Unconfirmed) | None => Standing::Unknown,
         }
     }
 }

@@ -18,14 +18,23 @@ pub struct Stray<'a> {
     pub ledger: u64,
     pub slot: &'a Slot,
     pub copy: &'a MarkedCopy,
-    /// When the source's watch showed why.
-    pub released: Option<Instant>,
+    pub released: Option<Release>,
+}
+
+/// A source's watch showed that it no longer wants a copy. That is evidence only under the spec of
+/// the controller that saw it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Release {
+    pub controller: u64,
+    pub at: Instant,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fate {
-    /// It is wanted, or that cannot be told.
+    /// It is wanted, or must be left as it is.
     Keep,
+    /// Its source cluster is not being read.
+    Unknown,
     /// No Cluster has the ID of its source cluster.
     Unregistered,
     /// It looks unwanted, but the source may have lost the kind's CRD. That is being checked.
@@ -75,18 +84,18 @@ impl Judge {
 
     pub fn fate(&self, stray: &Stray<'_>) -> Fate {
         if self.signals.stop.is_cancelled() {
-            return Fate::Keep;
+            return Fate::Unknown;
         }
         if self.ending {
             return Fate::Unwanted(Grounds { seen: true, ..Grounds::default() });
         }
         let bench = self.bench.read();
-        let Some(Bench { world, sources }) = &*bench else { return Fate::Keep };
+        let Some(Bench { world, sources }) = &*bench else { return Fate::Unknown };
         let owner = &stray.copy.owner;
         let Some(source) = world.find(&owner.cluster) else { return Fate::Unregistered };
         let mut fate = match sources.get(&source.token) {
             Some(Some(controller)) => controller.fate(stray),
-            Some(None) => Fate::Keep,
+            Some(None) => Fate::Unknown,
             None => Fate::Unwanted(Grounds::default()),
         };
         let under_former_id =

@@ -11,6 +11,7 @@
 mod claim;
 mod controller;
 mod copy_feed;
+mod deleter;
 mod engine;
 mod health;
 mod judge;
@@ -26,6 +27,7 @@ mod survey;
 mod sweep;
 mod tally;
 mod targets;
+mod underway;
 mod worker;
 mod world;
 mod writer;

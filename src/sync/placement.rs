@@ -150,6 +150,7 @@ impl Placement {
             slots: slots.into(),
             failure: failure.map(|trouble| Box::new(ticket(trouble))),
         };
+        let cause = if placed.failure.is_some() { Cause::Other } else { cause };
         self.replace(&source.slot.key, placed, cause);
     }
 

@@ -5,7 +5,7 @@ use std::hash::Hash;
 
 use tokio::time::Instant;
 
-/// An earlier lane is always served first.
+/// `Live` is served first, then `Bulk`. The last two take turns.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Lane {
     /// A change that a watch showed.
@@ -13,23 +13,44 @@ pub enum Lane {
     /// What a list or an edit brought.
     Bulk,
     /// Another look at something that was in the way.
-    Retry,
+    Poll,
+    /// A write that keeps failing, perhaps slowly. Only so many run at once.
+    Failing,
 }
 
 pub struct Queue<K> {
     /// A key that moved to an earlier lane is left behind here, and skipped.
-    lanes: [VecDeque<K>; 3],
+    lanes: [VecDeque<K>; 4],
     waiting: HashMap<K, Lane>,
     /// Keys that are being worked on, with the lane of a push that came meanwhile.
     active: HashMap<K, Option<Lane>>,
     timers: BTreeSet<(Instant, K)>,
     delayed: HashMap<K, (Instant, Lane)>,
+    /// The active keys that came from [`Lane::Failing`], and how many there may be.
+    failing: Vec<K>,
+    max_failing: usize,
+    polled_last: bool,
 }
 
 impl<K> Default for Queue<K> {
     fn default() -> Self {
-        let (waiting, active, delayed) = Default::default();
-        Self { lanes: Default::default(), waiting, active, timers: BTreeSet::new(), delayed }
+        Self::new(1)
+    }
+}
+
+impl<K> Queue<K> {
+    pub fn new(max_failing: usize) -> Self {
+        let (lanes, waiting, active, timers, delayed, failing) = Default::default();
+        Self {
+            lanes,
+            waiting,
+            active,
+            timers,
+            delayed,
+            failing,
+            max_failing: max_failing.max(1),
+            polled_last: false,
+        }
     }
 }
 
@@ -62,19 +83,34 @@ impl<K: Clone + Ord + Hash> Queue<K> {
             let lane = self.cancel_timer(&key)?;
             self.push(&key, lane);
         }
-        for lane in [Lane::Live, Lane::Bulk, Lane::Retry] {
+        let [third, fourth] = if self.polled_last {
+            [Lane::Failing, Lane::Poll]
+        } else {
+            [Lane::Poll, Lane::Failing]
+        };
+        let has_room = self.failing.len() < self.max_failing;
+        for lane in [Lane::Live, Lane::Bulk, third, fourth]
+            .into_iter()
+            .filter(|lane| has_room || *lane != Lane::Failing)
+        {
             while let Some(key) = self.lanes[lane as usize].pop_front() {
                 if self.waiting.get(&key) == Some(&lane) {
                     self.waiting.remove(&key);
                     self.cancel_timer(&key);
                     self.active.insert(key.clone(), None);
+                    self.failing.extend((lane == Lane::Failing).then(|| key.clone()));
+                    if lane >= Lane::Poll {
+                        self.polled_last = lane == Lane::Poll;
+                    }
                     return Some(key);
                 }
             }
         }
         // A first sync leaves large tables behind.
-        self.waiting.shrink_to(8);
-        self.lanes.iter_mut().for_each(|lane| lane.shrink_to(8));
+        if self.waiting.is_empty() {
+            self.waiting.shrink_to(8);
+            self.lanes.iter_mut().for_each(|lane| lane.shrink_to(8));
+        }
         None
     }
 
@@ -88,6 +124,7 @@ impl<K: Clone + Ord + Hash> Queue<K> {
     }
 
     pub fn finish(&mut self, key: &K) {
+        self.failing.retain(|failing| failing != key);
         if let Some(Some(lane)) = self.active.remove(key) {
             self.push(key, lane);
         }
@@ -120,7 +157,7 @@ mod tests {
     fn live_changes_overtake_bulk_work_and_a_key_comes_once() {
         let mut queue = Queue::default();
         let pushes = [
-            ('r', Lane::Retry),
+            ('r', Lane::Poll),
             ('a', Lane::Bulk),
             ('b', Lane::Bulk),
             ('b', Lane::Live),
@@ -128,6 +165,16 @@ mod tests {
         ];
         pushes.iter().for_each(|(key, lane)| queue.push(key, *lane));
         assert_eq!(drain(&mut queue, Instant::now()), "bar");
+    }
+
+    #[test]
+    fn failing_writes_take_turns_with_polls_and_only_their_share_of_workers() {
+        let (mut queue, now) = (Queue::new(2), Instant::now());
+        "xyz".chars().for_each(|key| queue.push(&key, Lane::Failing));
+        "abc".chars().for_each(|key| queue.push(&key, Lane::Poll));
+        assert_eq!(drain(&mut queue, now), "axbyc");
+        queue.finish(&'x');
+        assert_eq!(drain(&mut queue, now), "z");
     }
 
     #[test]
@@ -145,8 +192,8 @@ mod tests {
     fn a_delayed_key_comes_at_its_time_unless_it_was_done_before() {
         let (mut queue, now) = (Queue::default(), Instant::now());
         let later = now + Duration::from_secs(1);
-        queue.push_at(&'a', later, Lane::Retry);
-        queue.push_at(&'b', later, Lane::Retry);
+        queue.push_at(&'a', later, Lane::Poll);
+        queue.push_at(&'b', later, Lane::Poll);
         queue.push(&'b', Lane::Live);
         assert_eq!(drain(&mut queue, now), "b");
         queue.finish(&'b');

@@ -18,6 +18,8 @@ pub struct Census {
     pub unread: Vec<Problem>,
     /// Faults that do not keep the rule from being Ready, such as in a cluster that it has left.
     pub remarks: Vec<Problem>,
+    /// Some place where the rule may have copies cannot be read, needed or not.
+    pub out_of_sight: bool,
     /// How many clusters have answered or failed, and how many there are.
     pub progress: (u64, u64),
 }
@@ -26,6 +28,7 @@ impl Census {
     pub(super) fn note(&mut self, party: &Party, health: &Health, needed: bool) {
         self.progress.0 += u64::from(!health.is_listing());
         self.progress.1 += 1;
+        self.out_of_sight |= matches!(health, Health::Broken(_)) && !health.lacks_kind();
         match health {
             Health::Listing => self.listing = true,
             Health::Live => {}
@@ -56,7 +59,7 @@ pub struct Report {
 impl Report {
     /// Whether every cluster was read, and none has a copy that is still to be deleted.
     pub fn has_no_copies(&self) -> bool {
-        self.census.is_complete() && self.counts.pending + self.counts.failed == 0
+        self.census.is_complete() && !self.busy && self.counts.pending + self.counts.failed == 0
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::time::Duration;
 
 use tokio::sync::Notify;
 use tokio::time::Instant;
@@ -25,6 +26,7 @@ use crate::plan::trouble::Trouble;
 
 /// The resync interval is cut into this many turns, and each cluster has one.
 const RESYNC_TURNS: u32 = 32;
+const LATE_WRITE_POLL: Duration = Duration::from_millis(250);
 
 /// What a rule carries from one run to the next, and through its status from one process to the next.
 #[derive(Clone, Default)]
@@ -152,8 +154,14 @@ impl Run {
     /// Follows the fleet, starts the deletions that are due, and reports.
     pub fn step(&mut self, approval: Option<&str>) -> Report {
         self.resync_if_due();
+        let look_again = self.targets.awaits_writes().then(|| Instant::now() + LATE_WRITE_POLL);
         let (report, sweep) = self.review(approval);
-        self.next_sweep = self.sweeper.carry_out(sweep, report.census.listing);
+        self.next_sweep = self
+            .sweeper
+            .carry_out(sweep, report.census.listing)
+            .into_iter()
+            .chain(look_again)
+            .min();
         report
     }
 
@@ -175,10 +183,10 @@ impl Run {
         let world = self.follow();
         // Health is read first: whatever a finished list brought is then in the ledgers and tally.
         let census = self.census(&world);
-        let sweep =
-            self.sweeper.survey(&world, self.targets.ledgers(), census.is_complete(), approval);
-        self.sources
-            .note_lost_kinds(census.is_complete(), |token| sweep.stray_sources.contains(token));
+        let awaits_writes = self.rule.is_none() && self.targets.awaits_writes();
+        let complete = census.is_complete() && !census.out_of_sight;
+        let sweep = self.sweeper.survey(&world, self.targets.ledgers(), complete, approval);
+        self.sources.note_lost_kinds(complete, |token| sweep.stray_sources.contains(token));
         if self.targets.shrink(&world) {
             self.judge.signals.reshaped.store(true, Ordering::SeqCst);
             self.judge.signals.wake.notify_one();
@@ -191,7 +199,7 @@ impl Run {
         groups.extend(totals.problems.iter().map(Vec::as_slice));
         let report = Report {
             counts,
-            busy: totals.busy || sweep.unsettled,
+            busy: totals.busy || sweep.unsettled || awaits_writes,
             wrote: self.judge.signals.wrote.load(Ordering::Relaxed),
             problems: sample(&groups),
             hold: sweep.hold.clone(),

@@ -2,35 +2,30 @@
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use futures_util::{StreamExt, stream};
 use k8s_openapi::jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
+use super::deleter::Deleter;
 use super::engine::Engine;
-use super::health::trouble_of;
-use super::judge::{Fate, Grounds, Judge, Stray};
-use super::ledger::{Case, Ledger, Outcome};
-use super::pacing::backoff;
+use super::judge::{Fate, Grounds, Judge, Release, Stray};
+use super::ledger::{Case, Ledger};
 use super::report::{Hold, MAX_PROBLEMS};
 use super::world::{Party, World};
-use super::writer;
 use crate::api::{Counts, Deletions, OnDelete, Problem};
-use crate::cluster::ErrorKind;
-use crate::metrics;
 use crate::object::Slot;
 use crate::plan::guard::{Candidate, Guard, Review};
 use crate::plan::observed::MarkedCopy;
 use crate::plan::rule::Rule;
-use crate::plan::trouble::Trouble;
 
 /// An inferred deletion waits at least this long, so that the guard sees its whole set.
 const GATHER: Duration = Duration::from_millis(250);
 /// How soon to look again while another rule may yet claim a copy.
 const SETTLE: Duration = Duration::from_millis(100);
+/// A rule that cannot settle, as when its status is refused, delays the others no longer than this.
+const MAX_SETTLE: Duration = Duration::from_secs(30);
 
 /// A copy that is no longer wanted.
 pub struct Doomed {
@@ -39,8 +34,8 @@ pub struct Doomed {
     pub slot: Slot,
     pub uid: Arc<str>,
     pub copy: MarkedCopy,
-    grounds: Grounds,
-    released: Option<Instant>,
+    pub grounds: Grounds,
+    pub released: Option<Release>,
     pub held: bool,
 }
 
@@ -57,6 +52,10 @@ pub struct Sweep {
     pub hold: Option<Hold>,
     /// The tokens of source clusters with copies that may yet be deleted.
     pub stray_sources: HashSet<Arc<str>>,
+    /// The uids of strays whose source or target cannot be read just now.
+    unknown: HashSet<Arc<str>>,
+    /// The uids of unwanted strays that another source claims.
+    offered: HashSet<Arc<str>>,
 }
 
 impl Sweep {
@@ -75,26 +74,9 @@ pub struct Sweeper {
     pub stored: Deletions,
     /// Since when each doomed copy has been unwanted, by uid.
     since: HashMap<Arc<str>, Instant>,
-    crew: Arc<Crew>,
-}
-
-/// What the tasks that delete share with the sweeper.
-struct Crew {
-    engine: Arc<Engine>,
-    name: Arc<str>,
-    /// None when the rule is being deleted with its copies.
-    rule: Option<Arc<Rule>>,
-    judge: Arc<Judge>,
-    /// One task runs for each target and source cluster, so that a slow one delays no other.
-    running: Mutex<HashSet<(u64, Box<str>)>>,
-    /// By uid.
-    setbacks: Mutex<HashMap<Arc<str>, Setback>>,
-}
-
-struct Setback {
-    failures: u32,
-    until: Instant,
-    problem: Option<Problem>,
+    /// Each claimant is told once that a stray is free; after that it polls.
+    offered: HashSet<Arc<str>>,
+    deleter: Arc<Deleter>,
 }
 
 impl Sweeper {
@@ -105,7 +87,7 @@ impl Sweeper {
         judge: Arc<Judge>,
         guard: Guard,
     ) -> Self {
-        let crew = Crew {
+        let deleter = Deleter {
             engine,
             name,
             rule,
@@ -113,7 +95,13 @@ impl Sweeper {
             running: Mutex::default(),
             setbacks: Mutex::default(),
         };
-        Self { guard, stored: Deletions::default(), since: HashMap::new(), crew: Arc::new(crew) }
+        Self {
+            guard,
+            stored: Deletions::default(),
+            since: HashMap::new(),
+            offered: HashSet::new(),
+            deleter: Arc::new(deleter),
+        }
     }
 
     /// Judges every stray, and lets the guard rule on those whose deletion is inferred.
@@ -126,17 +114,23 @@ impl Sweeper {
     ) -> Sweep {
         let mut sweep = Sweep::default();
         for (target, ledger) in targets {
-            for (slot, case) in ledger.strays(&self.crew.name) {
+            for (slot, case) in ledger.strays(&self.deleter.name) {
                 self.judge(world, target, ledger, slot, &case, &mut sweep);
             }
         }
         sweep.doomed.sort_by(|a, b| (&a.target.name, &a.slot).cmp(&(&b.target.name, &b.slot)));
-        if let Some(rule) = &self.crew.rule {
+        let doomed_uids: HashSet<_> = sweep.doomed.iter().map(|doomed| &doomed.uid).collect();
+        self.offered = std::mem::take(&mut sweep.offered);
+        // A doomed copy that went out of sight keeps its place in a hold, and its time.
+        self.since.retain(|uid, _| sweep.unknown.contains(uid) || doomed_uids.contains(uid));
+        let in_limbo = self.since.keys().any(|uid| sweep.unknown.contains(uid));
+        if let Some(rule) = &self.deleter.rule {
             let inferred = sweep.doomed.iter().filter(|doomed| !doomed.grounds.seen);
             let pending: Vec<_> = inferred
                 .map(|d| Candidate { uid: d.uid.clone(), suspicion: d.grounds.suspicion })
                 .collect();
-            let (limit, complete) = (rule.policy.deletion_limit, complete && !sweep.unsettled);
+            let (limit, complete) =
+                (rule.policy.deletion_limit, complete && !sweep.unsettled && !in_limbo);
             self.guard.review(&Review {
                 pending: &pending,
                 complete,
@@ -151,16 +145,14 @@ impl Sweeper {
                 limit,
             });
         }
-        let mut setbacks = self.crew.setbacks.lock();
-        let (now, mut since, mut kept) = (Instant::now(), HashMap::new(), HashMap::new());
+        let mut setbacks = self.deleter.setbacks.lock();
+        let (now, mut kept) = (Instant::now(), HashMap::new());
         for doomed in &mut sweep.doomed {
             doomed.held = !doomed.grounds.seen && self.guard.holds(&doomed.uid);
-            let first_seen =
-                self.since.get(&doomed.uid).copied().or(doomed.released).unwrap_or(now);
-            since.insert(
-                doomed.uid.clone(),
-                doomed.released.map_or(first_seen, |released| released.max(first_seen)),
-            );
+            let released =
+                doomed.released.filter(|_| doomed.grounds.seen).map(|release| release.at);
+            let since = self.since.entry(doomed.uid.clone()).or_insert(released.unwrap_or(now));
+            *since = released.map_or(*since, |released| released.max(*since));
             if let Some(setback) = setbacks.remove(&doomed.uid).filter(|_| !doomed.held) {
                 sweep.failed += i64::from(setback.problem.is_some());
                 sweep.problems.extend(
@@ -169,7 +161,7 @@ impl Sweeper {
                 kept.insert(doomed.uid.clone(), setback);
             }
         }
-        (self.since, *setbacks) = (since, kept);
+        *setbacks = kept;
         drop(setbacks);
         sweep
     }
@@ -188,33 +180,36 @@ impl Sweeper {
         else {
             return;
         };
-        if !world.hub.identity.owns(&copy.owner) || case.resource.is_none() {
+        if !world.hub.identity.owns(&copy.owner) {
             return;
         }
         let orphans =
             |rule: &Arc<Rule>| rule.policy.on_source_delete(&slot.kind) == OnDelete::Orphan;
         let spared =
-            copy.adopted || observed.terminating || self.crew.rule.as_ref().is_some_and(orphans);
+            copy.adopted || observed.terminating || self.deleter.rule.as_ref().is_some_and(orphans);
         if spared && case.claims.is_empty() {
             return;
         }
         sweep
             .stray_sources
             .extend(world.find(&copy.owner.cluster).map(|source| source.token.clone()));
-        match self.crew.judge.fate(&Stray {
-            ledger: ledger.id,
-            slot: &slot,
-            copy,
-            released: case.released,
-        }) {
+        let stray = Stray { ledger: ledger.id, slot: &slot, copy, released: case.released };
+        match case.resource.as_ref().map_or(Fate::Unknown, |_| self.deleter.judge.fate(&stray)) {
             Fate::Keep | Fate::Unregistered => {}
+            Fate::Unknown => drop(sweep.unknown.insert(observed.uid.clone())),
             Fate::Unconfirmed => {
-                let controller = self.crew.judge.controller(&copy.owner.cluster);
+                sweep.unknown.insert(observed.uid.clone());
+                let controller = self.deleter.judge.controller(&copy.owner.cluster);
                 sweep.unsettled |=
                     controller.is_some_and(|controller| controller.health().is_live());
             }
             // A slot that anyone claims is passed on, never deleted.
-            Fate::Unwanted(_) if !case.claims.is_empty() => ledger.reconsider(&slot),
+            Fate::Unwanted(_) if !case.claims.is_empty() => {
+                if !self.offered.contains(&observed.uid) {
+                    ledger.reconsider(&slot);
+                }
+                sweep.offered.insert(observed.uid.clone());
+            }
             Fate::Unwanted(_) if observed.frozen => sweep.frozen += 1,
             Fate::Unwanted(grounds) => {
                 let (target, ledger, uid, copy) =
@@ -237,9 +232,10 @@ impl Sweeper {
     /// inferred ones may yet join the set.
     pub fn carry_out(&mut self, sweep: Sweep, listing: bool) -> Option<Instant> {
         let delay =
-            self.crew.rule.as_ref().map_or(Duration::ZERO, |rule| rule.policy.deletion_delay);
+            self.deleter.rule.as_ref().map_or(Duration::ZERO, |rule| rule.policy.deletion_delay);
         let (now, mut next, mut batches) = (Instant::now(), None, HashMap::<_, Vec<Doomed>>::new());
-        let judges = if sweep.doomed.is_empty() { Vec::new() } else { self.crew.engine.judges() };
+        let judges =
+            if sweep.doomed.is_empty() { Vec::new() } else { self.deleter.engine.judges() };
         let mut settling = HashMap::new();
         let is_due =
             |doomed: &Doomed| !doomed.held && (doomed.grounds.seen || !listing && !sweep.unsettled);
@@ -251,7 +247,7 @@ impl Sweeper {
                 continue;
             };
             due = self
-                .crew
+                .deleter
                 .setbacks
                 .lock()
                 .get(&doomed.uid)
@@ -262,6 +258,7 @@ impl Sweeper {
                 others.any(|controller| controller.is_settling(batch.0, &doomed.slot.kind))
             };
             if due <= now
+                && now - due < MAX_SETTLE
                 && *settling
                     .entry((batch.clone(), doomed.slot.kind.clone()))
                     .or_insert_with(may_be_claimed)
@@ -270,7 +267,7 @@ impl Sweeper {
             }
             if due > now {
                 next = Some(next.map_or(due, |next: Instant| next.min(due)));
-            } else if !self.crew.running.lock().contains(&batch) {
+            } else if !self.deleter.running.lock().contains(&batch) {
                 if !doomed.grounds.seen {
                     self.guard.release(&doomed.uid, Timestamp::now());
                 }
@@ -282,105 +279,12 @@ impl Sweeper {
             batches.retain(|_, batch| !batch.is_empty());
         }
         for (batch, doomed) in batches {
-            self.crew.running.lock().insert(batch.clone());
-            let stop = self.crew.judge.signals.stop.clone();
+            self.deleter.running.lock().insert(batch.clone());
+            let stop = self.deleter.judge.signals.stop.clone();
             tokio::spawn(
-                stop.run_until_cancelled_owned(self.crew.clone().delete_all(batch, doomed)),
+                stop.run_until_cancelled_owned(self.deleter.clone().delete_all(batch, doomed)),
             );
         }
         next
-    }
-}
-
-impl Crew {
-    async fn delete_all(self: Arc<Self>, batch: (u64, Box<str>), doomed: Vec<Doomed>) {
-        let crew = &*self;
-        let delete = |doomed: Doomed| async move {
-            if let Err(problem) = crew.delete(&doomed).await {
-                let mut setbacks = crew.setbacks.lock();
-                let failures = setbacks
-                    .get(&doomed.uid)
-                    .map_or(0, |setback| setback.failures.saturating_add(1));
-                setbacks.insert(
-                    doomed.uid,
-                    Setback { failures, until: Instant::now() + backoff(failures), problem },
-                );
-            }
-        };
-        stream::iter(doomed).for_each_concurrent(self.engine.options.workers, delete).await;
-        self.running.lock().remove(&batch);
-        self.judge.signals.wake.notify_one();
-    }
-
-    /// Fails without a problem when things changed and the next sweep must judge again.
-    async fn delete(&self, doomed: &Doomed) -> Result<(), Option<Problem>> {
-        let Doomed { ledger, slot, copy, .. } = doomed;
-        let problem = |cluster: &str, error| {
-            let Trouble { reason, cause, remedy } = trouble_of(&error);
-            Some(
-                Trouble::new(reason, format!("cannot delete the copy: {cause}"), remedy)
-                    .at(cluster, &slot.to_string()),
-            )
-        };
-        self.still_doomed(doomed).ok_or(None)?;
-        if doomed.grounds.source_absent {
-            let controller = self.judge.controller(&copy.owner.cluster).ok_or(None)?;
-            let source = self
-                .engine
-                .world()
-                .find(&copy.owner.cluster)
-                .map(|party| party.name.clone())
-                .ok_or(None)?;
-            if !controller
-                .confirm_absent(&copy.source.key)
-                .await
-                .map_err(|error| problem(&source, error))?
-            {
-                controller.relist();
-                return Err(None);
-            }
-        }
-        let _permit = ledger.permits.acquire().await.map_err(|_| None)?;
-        let _turn = Turn::take(ledger, slot).ok_or(None)?;
-        let case = self.still_doomed(doomed).ok_or(None)?;
-        match writer::delete(ledger, slot, &case).await {
-            Ok(()) => {
-                tracing::info!(rule = &*self.name, cluster = &*doomed.target.name, object = %slot, "deleted a copy");
-                metrics::write(&self.name, "delete");
-                self.judge.signals.wrote.store(true, Ordering::Relaxed);
-                Ok(())
-            }
-            Err(error) if error.kind == ErrorKind::Conflict => Err(None),
-            Err(error) => Err(problem(&doomed.target.name, error)),
-        }
-    }
-
-    /// The slot as it is now, if it holds the same copy and that is unwanted on the same grounds.
-    fn still_doomed(&self, doomed: &Doomed) -> Option<Case> {
-        let case = doomed.ledger.case(&doomed.slot)?;
-        let (observed, copy) =
-            case.observed.as_ref().and_then(|observed| Some((observed, observed.copy()?)))?;
-        let stray =
-            Stray { ledger: doomed.ledger.id, slot: &doomed.slot, copy, released: case.released };
-        let unchanged =
-            (&observed.uid, copy, case.released) == (&doomed.uid, &doomed.copy, doomed.released);
-        let unwanted =
-            case.claims.is_empty() && self.judge.fate(&stray) == Fate::Unwanted(doomed.grounds);
-        (unchanged && unwanted && !observed.frozen).then_some(case)
-    }
-}
-
-/// Keeps workers off a slot, also when the deletion is cancelled halfway.
-struct Turn<'a>(&'a Ledger, &'a Slot);
-
-impl<'a> Turn<'a> {
-    fn take(ledger: &'a Ledger, slot: &'a Slot) -> Option<Self> {
-        ledger.seize(slot).then(|| Self(ledger, slot))
-    }
-}
-
-impl Drop for Turn<'_> {
-    fn drop(&mut self) {
-        self.0.finish(self.1, Outcome::default());
     }
 }

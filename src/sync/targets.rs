@@ -129,7 +129,7 @@ impl Targets {
             census.targets += i64::from(site.selected);
             census.listing |=
                 site.target.as_ref().is_some_and(|target| target.reach == Reach::Settling);
-            let is_current = |area: &Area| site.selected && self.areas.contains(area);
+            let is_current = |area: &Area| site.is_current(area, &self.areas);
             let (mut needed, mut other) = (vec![site.namespace_health.clone()], Vec::new());
             for (area, feed) in &site.feeds {
                 match feed.health() {
@@ -148,6 +148,16 @@ impl Targets {
         }
     }
 
+    /// Whether a write may yet land in an old area.
+    pub fn awaits_writes(&self) -> bool {
+        let has_old_area =
+            |site: &&Site| site.feeds.iter().any(|(area, _)| !site.is_current(area, &self.areas));
+        self.by_token
+            .values()
+            .filter(has_old_area)
+            .any(|site| site.open.ledger.underway.includes(&self.name))
+    }
+
     /// Forgets the old areas where a full list found no copy. Says whether there were any.
     pub fn shrink(&mut self, world: &World) -> bool {
         let is_spent = |area: &Area, site: &Site| {
@@ -156,7 +166,8 @@ impl Targets {
                 health.lacks_kind()
                     || health.is_live() && !site.open.ledger.has_stray(&self.name, feed.id, ours)
             };
-            !(site.selected && self.areas.contains(area))
+            !site.is_current(area, &self.areas)
+                && !site.open.ledger.underway.includes(&self.name)
                 && site
                     .feeds
                     .iter()
@@ -202,6 +213,11 @@ impl Site {
             selected: false,
             target: None,
         }
+    }
+
+    /// Whether the rule, whose areas are these, puts copies in this area of this cluster now.
+    fn is_current(&self, area: &Area, areas: &[Area]) -> bool {
+        self.selected && areas.contains(area)
     }
 
     /// The namespaces that get a copy, if the cluster is selected.

@@ -96,11 +96,15 @@ async fn act(
             if hub.identity.owns(&copy.owner)
                 && !claimants.iter().any(|claimant| claimant.made(copy)) =>
         {
-            engine.standing(&Stray { ledger: ledger.id, slot, copy, released: case.released })
+            let stray = Stray { ledger: ledger.id, slot, copy, released: case.released };
+            let same_source = claimants.iter().any(|claimant| {
+                claimant.cluster.is(&copy.owner.cluster) && *claimant.source == copy.source.key
+            });
+            Box::pin(engine.standing(&stray, same_source)).await
         }
         _ => Standing::Unknown,
     };
-    let poll = Some((Instant::now() + POLL, Lane::Retry));
+    let poll = Some((Instant::now() + POLL, Lane::Poll));
     let (index, title) =
         match ownership::award(&claimants, case.observed.as_ref(), &hub.identity, standing) {
             Award::To(index, title) => (index, title),
@@ -137,7 +141,7 @@ async fn act(
             match notes.fight.as_ref().and_then(|fight| Some((fight.rival.clone()?, fight.ends())))
             {
                 Some((rival, ends)) if now < ends => {
-                    (State::Conflicting(rival), Some((ends, Lane::Retry)))
+                    (State::Conflicting(rival), Some((ends, Lane::Poll)))
                 }
                 _ => (State::InSync, poll.filter(|_| case.hidden)),
             }
@@ -146,7 +150,7 @@ async fn act(
         Err(Halt::Frozen) => (State::Frozen, None),
         Err(Halt::Throttled(wait)) => (State::Queued, Some((now + wait, Lane::Live))),
         Err(Halt::Contested(rival, until)) => {
-            (State::Conflicting(rival), Some((until, Lane::Retry)))
+            (State::Conflicting(rival), Some((until, Lane::Poll)))
         }
         Err(Halt::Awaiting(trouble)) => (State::Waiting(trouble), poll),
         Err(Halt::Permanent(trouble)) => (State::Failed(Arc::new(trouble)), None),
@@ -176,7 +180,8 @@ fn name_clusters(engine: &Engine, trouble: Trouble, case: &Case) -> Trouble {
 fn retry(error: &ApiError, trouble: Trouble, failures: u32) -> (State, Option<(Instant, Lane)>) {
     let wait = backoff(failures).max(error.retry_after.unwrap_or_default());
     let state = if error.kind == ErrorKind::Forbidden { State::Failed } else { State::Waiting };
-    (state(Arc::new(trouble)), Instant::now().checked_add(wait).map(|when| (when, Lane::Bulk)))
+    let lane = if failures == 0 { Lane::Bulk } else { Lane::Failing };
+    (state(Arc::new(trouble)), Instant::now().checked_add(wait).map(|when| (when, lane)))
 }
 
 fn after_error(case: &Case, error: &ApiError) -> Outcome {

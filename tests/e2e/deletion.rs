@@ -224,3 +224,24 @@ fn a_namespace_of_sources_or_of_copies_can_be_deleted() {
     }
     eventually_eq("the number of copies", || second.secrets().count(), 0);
 }
+
+#[test]
+fn a_first_copy_that_lands_after_its_target_was_dropped_is_deleted() {
+    let world = World::new();
+    let east = world.spoke_with("east").label("env", "prod").relayed().register();
+    world.hub.apply(&config_map("a", "1"));
+    let creating = east.relay().inject(Fault::Hold, |call| call.is_write());
+    let _daemon = world.start_with(&["--request-timeout", "2m"]);
+    world.config_map_rule(
+        "push",
+        "from: {local: true}, to: {clusterSelector: {matchLabels: {env: prod}}}",
+    );
+    creating.wait_hits(1);
+    world.hub.clusters().patch("east", &json!({"metadata": {"labels": {"env": "dev"}}}));
+    world.wait_count("push", "targets", 0);
+
+    let deletions = east.audit().verb("delete").succeeded();
+    drop(creating);
+    eventually_eq("the number of deletions", || deletions.count(), 1);
+    world.hub.rules().wait("push", |rule| rule["status"]["footprint"].is_null());
+}

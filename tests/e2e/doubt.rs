@@ -194,3 +194,36 @@ fn a_broken_api_service_keeps_its_copies_and_delays_no_other_kind() {
     sources.delete("a");
     eventually_eq("the copies", || copies.names(), ["b"]);
 }
+
+#[test]
+fn a_version_that_the_target_lacks_hides_no_copy_of_another_version() {
+    let world = World::new();
+    let east = world.spoke("east");
+    let _daemon = world.start();
+    let (_, [sources, copies]) = pull_widgets(&world, &east);
+    let writes = world.hub.audit().since_now().writes().resource("widgets");
+    world.rule(
+        "unserved",
+        "
+        groupVersionKind: {group: $NS-example.com, version: v1, kind: Widget}
+        rules: [{match: [{objectKey: {namespace: $NS, name: none}}], mutations: {groupVersionKind: {version: v2}}}]",
+    );
+    world.wait_problem("unserved", "KindMissing");
+    world.barrier(&east, &world.hub);
+    writes.assert_none();
+    sources.delete("a");
+    copies.wait_gone("a");
+}
+
+#[test]
+fn resyncs_do_not_restart_the_delay_of_an_inferred_deletion() {
+    let world = World::new();
+    let east = world.spoke("east");
+    let daemon = world.start();
+    let (_, [sources, copies]) = pull_widgets(&world, &east);
+    daemon.kill();
+    sources.delete("a");
+    world.hub.rules().patch("widgets", &json!({"spec": {"policy": {"deletionDelay": "2s"}}}));
+    let _daemon = world.start_with(&["--resync-interval", "1s"]);
+    copies.wait_gone("a");
+}

@@ -205,3 +205,58 @@ fn a_resync_by_annotation_or_interval_repairs_what_no_watch_told() {
     let_resyncs_pass();
     writes.iter().for_each(Audit::assert_none);
 }
+
+#[test]
+fn an_immutable_field_that_admission_rewrote_at_creation_is_no_reason_to_recreate() {
+    let world = World::new();
+    let east = world.spoke("east");
+    world.hub.apply(&secret("a", "key", "1"));
+    let daemon = world.start();
+    push(&world, "Secret", "");
+    world
+        .hub
+        .rules()
+        .patch("push", &json!({"spec": {"policy": {"onImmutableChange": "Recreate"}}}));
+    let mut copy = east.secrets().wait_present("a");
+    daemon.kill();
+
+    // What a webhook that runs only on CREATE leaves: another value in a field that is ours.
+    east.secrets().delete("a");
+    let Value::Object(metadata) = &mut copy["metadata"] else { panic!("no metadata") };
+    metadata.retain(|field, _| ["name", "namespace", "labels", "annotations"].contains(&&**field));
+    copy["type"] = json!("example.com/rewritten");
+    let rewritten = east.managed_by("kubeferry").apply(&copy);
+
+    let daemon = world.start();
+    let in_sync = || daemon.metrics().sum("kubeferry_copies", &[("state", "in_sync")]);
+    eventually_eq("the number of copies found in step", in_sync, Some(1.0));
+    assert_eq!(east.secrets().get("a"), Some(rewritten));
+}
+
+#[test]
+fn two_versions_of_one_kind_in_one_target_stay_quiet() {
+    let world = World::new();
+    let east = world.spoke("east");
+    let _daemon = world.start();
+    for version in ["v1", "v2"] {
+        world.hub.apply(&world.yaml(&format!(
+            "{{apiVersion: autoscaling/v1, kind: HorizontalPodAutoscaler, metadata: {{name: {version}}},
+              spec: {{maxReplicas: 2, targetCPUUtilizationPercentage: 50, scaleTargetRef: {{kind: Deployment, name: a, apiVersion: apps/v1}}}}}}"
+        )));
+        let kind =
+            format!("{{group: autoscaling, version: {version}, kind: HorizontalPodAutoscaler}}");
+        let entry = format!("{{match: [{{objectKey: {{namespace: $NS, name: {version}}}}}]}}");
+        world.rule(
+            version,
+            &format!("{{groupVersionKind: {kind}, {HUB_TO_EAST}, rules: [{entry}]}}"),
+        );
+        world.wait_count(version, "inSync", 1);
+    }
+    for rule in ["v2", "v1"] {
+        let lists = east.audit().since_now().verb("list").resource("horizontalpodautoscalers");
+        world.resync(rule);
+        eventually("the copies are listed", || lists.count() > 0);
+        world.barrier(&world.hub, &east);
+    }
+    assert_eq!(east.audit().writes().resource("horizontalpodautoscalers").count(), 2);
+}

@@ -186,3 +186,40 @@ fn a_rebuilt_hub_gets_its_copies_back_through_former_ids_and_their_deletion_is_h
         world.hub.apply(&home);
     });
 }
+
+#[test]
+fn deletions_that_an_earlier_spec_saw_are_inferred_under_the_next() {
+    let world = World::new();
+    let east = world.spoke("east");
+    east.apply_all(config_maps(&["a", "b", "c"]));
+    let _daemon = world.start();
+    world.config_map_rule("pull", "policy: {onSourceDelete: Orphan}");
+    world.wait_count("pull", "inSync", 3);
+    ["a", "b", "c"].iter().for_each(|name| east.config_maps().delete(name));
+    world.wait_count("pull", "inSync", 0);
+
+    world.config_map_rule("pull", LIMIT_OF_TWO);
+    world.wait_held("pull", 3, "LimitExceeded");
+    assert_eq!(world.hub.config_maps().count(), 3);
+}
+
+#[test]
+fn a_hold_outlasts_an_outage_of_a_target_that_the_rule_has_left() {
+    let world = World::new();
+    let east = world.spoke_with("east").relayed().register();
+    world.hub.apply_all(config_maps(&["a", "b", "c"]));
+    let _daemon = world.start();
+    world.config_map_rule("push", HUB_TO_EAST);
+    world.wait_count("push", "inSync", 3);
+    world.config_map_rule(
+        "push",
+        &format!("from: {{local: true}}, to: {{clusters: []}}, {LIMIT_OF_TWO}"),
+    );
+    world.wait_held("push", 3, "LimitExceeded");
+
+    east.relay().go_down();
+    world.wait_held("push", 0, "ClustersUnread");
+    east.config_maps().delete("a");
+    east.relay().come_back();
+    world.wait_held("push", 2, "LimitExceeded");
+}

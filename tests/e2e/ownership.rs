@@ -186,3 +186,27 @@ fn a_copy_has_nothing_by_which_the_target_would_collect_or_prune_it() {
         assert!(!metadata.to_string().contains(leftover), "{metadata}");
     }
 }
+
+#[test]
+fn a_source_that_returns_within_the_delay_keeps_its_slot_from_a_rival() {
+    let world = World::new();
+    let (east, west) = (world.spoke("east"), world.spoke("west"));
+    let copies = world.hub.config_maps();
+    east.apply(&config_map("a", "east"));
+    let _daemon = world.start();
+    world.config_map_rule("pull", "policy: {deletionDelay: 1h}");
+    let first = copies.wait_value("a", "east");
+    west.apply(&config_map("a", "west"));
+    world.wait_count("pull", "conflicting", 1);
+
+    east.config_maps().delete("a");
+    world.wait_count("pull", "inSync", 0);
+    world.barrier(&east, &world.hub);
+    east.apply(&config_map("a", "east again"));
+    copies.wait_value("a", "east again");
+
+    world.config_map_rule("pull", "policy: {deletionDelay: 0s}");
+    world.wait_count("pull", "inSync", 1);
+    east.config_maps().delete("a");
+    assert_eq!(uid(&copies.wait_value("a", "west")), uid(&first));
+}

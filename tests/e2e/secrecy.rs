@@ -200,3 +200,29 @@ fn a_canary_in_secrets_and_tokens_reaches_no_log_event_status_or_metric() {
         }
     }
 }
+
+#[test]
+fn a_refusal_that_quotes_the_stored_secret_is_masked() {
+    const OLD: &str = "zq7-former-value";
+    let world = World::new();
+    let east = world.spoke_with("east").relayed().register();
+    world.hub.apply_all(["changed", "deleted"].map(|name| secret(name, "password", OLD)));
+    let _daemon = world.start();
+    let kind = "groupVersionKind: {version: v1, kind: Secret}";
+    world.rule(
+        "push",
+        &format!("{{{kind}, {HUB_TO_EAST}, rules: [{{match: [{{namespaces: [$NS]}}]}}]}}"),
+    );
+    world.wait_count("push", "inSync", 2);
+
+    let denial = json!({"kind": "Status", "code": 403, "message": format!("denied: it was {OLD}")});
+    let _policy = east.relay().inject(Fault::Reply(403, denial.to_string()), Call::is_write);
+    world.hub.apply(&secret("changed", "password", "next"));
+    world.hub.secrets().delete("deleted");
+    world.wait_count("push", "failed", 2);
+    assert_eq!(world.wait_problem("push", "/changed")["cause"], "denied: it was ***");
+    assert_eq!(
+        world.wait_problem("push", "/deleted")["cause"],
+        "cannot delete the copy: denied: it was ***"
+    );
+}

@@ -45,9 +45,10 @@ impl Controller {
         let untouchable = |held: &Held| {
             held.source.as_ref().is_none_or(|s| s.frozen || inner.leaves_to_another(s))
         };
-        if !is_listed
-            || !inner.from.is_identified()
-            || held.is_some_and(untouchable)
+        if !is_listed || !inner.from.is_identified() {
+            return Fate::Unknown;
+        }
+        if held.is_some_and(untouchable)
             || inner
                 .placements
                 .get(&stray.ledger)
@@ -55,12 +56,16 @@ impl Controller {
         {
             return Fate::Keep;
         }
+        let released = stray
+            .released
+            .filter(|release| release.controller == self.id)
+            .map(|release| release.at);
         let same_kind = stray.copy.source.kind == self.rule.kind.group_kind;
         let source_absent =
             held.is_none() && same_kind && inner.feeds.iter().any(|feed| feed.covers(key));
         // Only a group with a dot in its name can be a CRD's.
         if self.rule.kind.group_kind.group().contains('.')
-            && inner.kind.confirmed < inner.kind.listed.max(stray.released)
+            && inner.kind.confirmed < inner.kind.listed.max(released)
         {
             if !std::mem::replace(&mut inner.kind.running, true) {
                 tokio::spawn(
@@ -69,7 +74,7 @@ impl Controller {
             }
             return Fate::Unconfirmed;
         }
-        let seen = stray.released > inner.kind.lost;
+        let seen = released > inner.kind.lost;
         let suspicion = (!seen && inner.kind.lost.is_some()).then_some(Suspicion::KindCameBack);
         Fate::Unwanted(Grounds { seen, suspicion, source_absent })
     }
@@ -119,6 +124,17 @@ impl Controller {
         let resource = self.inner.lock().resource.clone();
         let Some(resource) = resource else { return Ok(false) };
         let object = self.link.get(&resource, key).await?;
-        Ok(object.is_none_or(|object| matches!(self.read(&object), Reading::Unmatched)))
+        let is_absent =
+            object.is_none_or(|object| matches!(self.read(&object), Reading::Unmatched));
+        if !is_absent {
+            self.relist();
+        }
+        Ok(is_absent)
+    }
+
+    /// Whether an absent source has had its time to return, and has not.
+    pub async fn is_gone_for_good(&self, stray: &Stray<'_>) -> bool {
+        stray.released.is_none_or(|release| release.at.elapsed() >= self.rule.policy.deletion_delay)
+            && self.confirm_absent(&stray.copy.source.key).await == Ok(true)
     }
 }

@@ -244,7 +244,8 @@ impl Controller {
             return;
         }
         if source.is_none() {
-            inner.forget(&object.key, cause);
+            // A source that fails or is frozen has not asked for its copies to go.
+            inner.forget(&object.key, Cause::Other);
         }
         inner.held.insert(
             object.key.clone(),

@@ -4,7 +4,6 @@ use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Weak};
 
 use tokio::sync::Notify;
-use tokio::time::Instant;
 
 use super::{Case, Notes, feeds::Coverage};
 use crate::cluster::Resource;
@@ -12,6 +11,7 @@ use crate::names;
 use crate::object::{Object, Slot};
 use crate::plan::observed::{Observed, Occupant, Owner};
 use crate::sync::claim::Claim;
+use crate::sync::judge::Release;
 use crate::sync::queue::Queue;
 use crate::sync::tally::Ticket;
 
@@ -40,7 +40,7 @@ pub struct Entry {
     pub revision: u64,
     pub heard_at: u64,
     /// When a watch showed that the source no longer wants the copy.
-    pub released: Option<Instant>,
+    pub released: Option<Release>,
     pub notes: Notes,
 }
 

@@ -72,6 +72,15 @@ impl Ledger {
         self.book.lock().feeds.get(&feed)?.resource.clone()
     }
 
+    /// Whether some feed shows this kind at another version.
+    pub fn sees_other_version(&self, kind: &Kind) -> bool {
+        self.book
+            .lock()
+            .feeds
+            .values()
+            .any(|feed| feed.kind.group_kind == kind.group_kind && feed.kind != *kind)
+    }
+
     /// Takes in an event of a feed of copies.
     pub fn observe(&self, feed: u64, event: Event<'_>) {
         match event {
@@ -137,7 +146,13 @@ impl Book {
     fn forget_unlisted(&mut self, coverage: &Coverage) {
         let is_stale = |entry: &Entry| entry.heard_at <= coverage.list_started_at && !entry.hidden;
         let gone = self.entries.iter().filter(|(slot, entry)| {
-            coverage.covers(slot) && (is_stale(entry) || coverage.health.lacks_kind())
+            // A cluster that lacks one version of a kind may well serve another.
+            let is_gone = if coverage.health.lacks_kind() {
+                self.resource(slot).is_none()
+            } else {
+                is_stale(entry)
+            };
+            coverage.covers(slot) && is_gone
         });
         for slot in gone.map(|(slot, _)| slot.clone()).collect::<Vec<_>>() {
             if self.record(&slot, None, None) {

@@ -13,9 +13,11 @@ use tokio::time::Instant;
 use self::book::{Book, Entry, Line};
 use super::claim::Claim;
 use super::engine::Options;
+use super::judge::Release;
 use super::pacing::{Fight, Throttle};
-use super::queue::Lane;
+use super::queue::{Lane, Queue};
 use super::tally::{State, Ticket, serial};
+use super::underway::Underway;
 use crate::cluster::{Link, Resource};
 use crate::metrics;
 use crate::object::{Key, Object, Slot};
@@ -31,6 +33,7 @@ pub struct Ledger {
     /// One for each write in flight.
     pub permits: Arc<Semaphore>,
     pub throttle: Throttle,
+    pub underway: Underway,
     /// Namespaces that lately refused a copy, so that one probe serves all that wait for them.
     pub absent_namespaces: Mutex<HashMap<Arc<str>, Refusal>>,
     /// There may be work in the queue.
@@ -55,7 +58,7 @@ pub struct Case {
     pub claims: Vec<(Claim, bool)>,
     pub observed: Option<Observed>,
     pub hidden: bool,
-    pub released: Option<Instant>,
+    pub released: Option<Release>,
     pub notes: Notes,
     /// The kind, if a live feed covers the slot. Without one nothing is known.
     pub resource: Option<Arc<Resource>>,
@@ -78,10 +81,14 @@ impl Ledger {
             link,
             permits: Arc::new(Semaphore::new(options.workers.clamp(1, Semaphore::MAX_PERMITS))),
             throttle: Throttle::new(options.object_rate, options.object_burst),
+            underway: Underway::default(),
             absent_namespaces: Mutex::default(),
             work: Notify::new(),
             name,
-            book: Mutex::default(),
+            book: Mutex::new(Book {
+                queue: Queue::new(options.workers.div_ceil(2)),
+                ..Book::default()
+            }),
         }
     }
 
@@ -139,7 +146,7 @@ impl Ledger {
                     .and_then(Observed::copy)
                     .is_none_or(|copy| claim.claimant().made(copy))
                 {
-                    entry.released = seen.then(Instant::now);
+                    entry.released = seen.then(|| Release { controller, at: Instant::now() });
                 }
             }
             !entry.lines.is_empty()

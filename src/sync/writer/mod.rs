@@ -23,6 +23,7 @@ use crate::object::{Object, Slot};
 use crate::plan::mask::Mask;
 use crate::plan::observed::{Drift, Observed};
 use crate::plan::ownership::Title;
+use crate::plan::refusal;
 use crate::plan::trouble::Trouble;
 
 /// No object has this version, so an apply that carries it can only create.
@@ -85,6 +86,24 @@ pub async fn delete(ledger: &Ledger, slot: &Slot, case: &Case) -> Result<(), Api
     }
 }
 
+/// Admission sees the object that is to be changed or deleted, and its refusal may quote that.
+pub async fn mask_stored_values(ledger: &Ledger, slot: &Slot, case: &Case, trouble: &mut Trouble) {
+    let is_refusal = matches!(trouble.reason, "Invalid" | "Immutable" | "Forbidden");
+    let stored_secret = slot.kind.is_secret() && case.observed.is_some();
+    let Some(resource) = case.resource.as_ref().filter(|_| is_refusal && stored_secret) else {
+        return;
+    };
+    let stored = ledger.link.get(resource, &slot.key).await;
+    trouble.cause = match stored.as_ref().ok().and_then(|stored| stored.as_ref()?.value().ok()) {
+        Some(stored) => Mask::of(&[stored]).text(&trouble.cause),
+        None if trouble.cause.contains("is forbidden: User ") => return,
+        None => {
+            "the server refused, in words that may quote the Secret; `get` on it lets them be shown"
+                .into()
+        }
+    };
+}
+
 /// Brings one slot in step with the claim that won it.
 pub struct Writer<'a> {
     ledger: &'a Ledger,
@@ -131,6 +150,22 @@ impl<'a> Writer<'a> {
     }
 
     pub async fn write(&mut self, title: Title, hub_id: &str) -> Result<(), Halt> {
+        let is_new_to_rule = self
+            .case
+            .observed
+            .as_ref()
+            .and_then(Observed::copy)
+            .is_none_or(|copy| !self.claim.claimant().made(copy));
+        let _flight =
+            is_new_to_rule.then(|| self.ledger.underway.begin(&self.claim.passage.rule.name));
+        let mut result = self.bring_in_step(title, hub_id).await;
+        if let Err(Halt::Permanent(trouble) | Halt::Retryable(_, trouble)) = &mut result {
+            Box::pin(mask_stored_values(self.ledger, self.slot, self.case, trouble)).await;
+        }
+        result
+    }
+
+    async fn bring_in_step(&mut self, title: Title, hub_id: &str) -> Result<(), Halt> {
         let resource =
             match self.case.resource.clone().filter(|resource| resource.kind == self.claim.kind) {
                 Some(resource) => resource,
@@ -183,13 +218,29 @@ impl<'a> Writer<'a> {
         body: &mut Value,
     ) -> Result<bool, Halt> {
         let actual = |observed: &Observed| observed.copy().map(|copy| copy.actual);
-        let made = match self.apply(resource, body, DRY_RUN).await {
+        let copy = self.case.observed.as_ref().and_then(Observed::copy);
+        let known = copy.map(|copy| copy.actual);
+        let mut made = match self.apply(resource, body, DRY_RUN).await {
             Ok(object) => actual(&Observed::of(&object)),
+            // Every field is still ours, so nobody edited it: admission rewrote one at creation.
+            Err(error) if is_immutable(&error) && copy.is_some_and(|copy| copy.all_ours) => known,
             Err(error) if error.kind == ErrorKind::Invalid => return Ok(false),
             Err(error) => return Err(self.halt(error, body)),
         };
+        if made != known && self.ledger.sees_other_version(&resource.kind) {
+            // The ledger may have the copy in another version's form.
+            let live = self
+                .ledger
+                .link
+                .get(resource, &self.slot.key)
+                .await
+                .map_err(|error| self.halt(error, body))?;
+            if live.and_then(|live| actual(&Observed::of(&live))) == made {
+                made = known;
+            }
+        }
         self.notes.accepted.actual = made;
-        Ok(made == self.current.as_ref().and_then(actual))
+        Ok(made == known)
     }
 
     fn options(&self) -> WriteOptions {
@@ -282,6 +333,10 @@ impl<'a> Writer<'a> {
             .insert(namespace.clone(), (Instant::now(), awaited.clone()));
         Halt::Awaiting(awaited)
     }
+}
+
+fn is_immutable(error: &ApiError) -> bool {
+    error.causes.iter().any(|cause| refusal::is_immutable(&cause.field, &cause.message))
 }
 
 fn wrong_scope(resource: &Resource) -> Trouble {

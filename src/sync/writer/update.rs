@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{DRY_RUN, Halt, Prelude, Rehearsed, Writer};
+use super::{DRY_RUN, Halt, Prelude, Rehearsed, Writer, is_immutable};
 use crate::cluster::{ApiError, ErrorKind, Resource};
 use crate::metrics;
 use crate::plan::desired::Desired;
@@ -58,12 +58,7 @@ impl Writer<'_> {
             result = self.apply(resource, &mut desired.body, self.options()).await;
         }
         let object = match result {
-            Err(error)
-                if error
-                    .causes
-                    .iter()
-                    .any(|cause| refusal::is_immutable(&cause.field, &cause.message)) =>
-            {
+            Err(error) if is_immutable(&error) => {
                 return self.recreate(resource, desired, &error, kept).await;
             }
             result => result.map_err(|error| self.halt(error, &desired.body))?,
