@@ -82,7 +82,7 @@ fn compile(object: &Object, spec: &Value) -> Result<Rule, Vec<Trouble>> {
             "correct the field, or upgrade kubeferry if it is a newer release's",
         )]
     })?;
-    let rule = Rule::compile(&object.key.name, &spec).map_err(|errors| {
+    let mut rule = Rule::compile(&object.key.name, &spec).map_err(|errors| {
         errors.iter().map(|error| Trouble::of_field(INVALID, error)).collect::<Vec<_>>()
     })?;
     let only_pulls = rule.to.is_only_hub()
@@ -94,6 +94,10 @@ fn compile(object: &Object, spec: &Value) -> Result<Rule, Vec<Trouble>> {
             "this rule was copied here from another cluster, so it may only pull into the hub, and may not adopt",
             "to run it here, create it in this cluster under another name, without its owner label and annotations",
         )]);
+    }
+    if object.arrived_by_sync() {
+        // Peers share a rule that names them all, so this is no reason to refuse it.
+        rule.from.never_name_the_hub();
     }
     Ok(rule)
 }

@@ -1,6 +1,6 @@
 //! The fleet as the engine reads it: each cluster with its identity, found by name or by ID.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use crate::cluster::{Fleet, Link, Member};
@@ -21,7 +21,7 @@ pub struct Party {
 }
 
 impl Party {
-    fn new(member: &Arc<Member>, token: Arc<str>) -> Self {
+    fn new(member: &Arc<Member>, token: Arc<str>, former: Vec<String>) -> Self {
         let id = member.id.clone().unwrap_or_default();
         Self {
             name: member.name.as_str().into(),
@@ -31,7 +31,7 @@ impl Party {
                 id: id.clone(),
                 object: member.object.clone(),
             },
-            identity: Identity { id, former: member.former_ids.clone() },
+            identity: Identity { id, former },
             member: member.clone(),
         }
     }
@@ -66,11 +66,23 @@ pub struct World {
 
 impl World {
     pub fn new(fleet: Arc<Fleet>, previous: Option<&Self>) -> Self {
+        let in_use: HashSet<&String> = fleet
+            .spokes
+            .values()
+            .chain([&fleet.hub])
+            .filter_map(|member| member.id.as_ref())
+            .collect();
         let party = |member: &Arc<Member>| {
+            // A spoke cannot inherit the copies of a cluster that is still there. The hub can, since
+            // its predecessor may live on as a spoke.
+            let mut former = member.former_ids.clone();
+            former.retain(|id| member.is_hub || !in_use.contains(id));
             let token: Arc<str> = footprint::token(&member.name, member.is_hub).into();
             let known = previous.and_then(|world| world.by_token.get(&token));
-            let unchanged = known.filter(|party| Arc::ptr_eq(&party.member, member));
-            unchanged.cloned().unwrap_or_else(|| Arc::new(Party::new(member, token)))
+            let unchanged = known.filter(|party| {
+                Arc::ptr_eq(&party.member, member) && party.identity.former == former
+            });
+            unchanged.cloned().unwrap_or_else(|| Arc::new(Party::new(member, token, former)))
         };
         let hub = party(&fleet.hub);
         let parties: Vec<_> = fleet.spokes.values().map(party).chain([hub.clone()]).collect();

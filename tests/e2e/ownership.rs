@@ -79,6 +79,26 @@ fn a_mark_on_another_object_or_on_a_source_grants_nothing() {
 }
 
 #[test]
+fn former_ids_take_nothing_from_a_cluster_that_is_still_registered() {
+    let world = World::new();
+    let (east, west) = (world.spoke("east"), world.spoke("west"));
+    west.apply(&config_map("a", "west"));
+    let _daemon = world.start();
+    world.config_map_rule("pull", "");
+    let copies = world.hub.config_maps();
+    let copy = copies.wait_value("a", "west");
+
+    world.hub.clusters().patch("east", &json!({"spec": {"formerIDs": [west.cluster_id()]}}));
+    east.apply(&config_map("a", "east"));
+    world.wait_count("pull", "conflicting", 1);
+    let stay = Duration::from_millis(500);
+    stays("the copy is west's", stay, || copies.get("a").as_ref() == Some(&copy));
+
+    world.hub.clusters().delete("west");
+    assert_eq!(uid(&copies.wait_value("a", "east")), uid(&copy));
+}
+
+#[test]
 fn a_write_under_way_misses_an_object_that_was_just_made_swapped_or_frozen() {
     let world = World::new();
     let east = world.spoke_with("east").relayed().register();

@@ -77,6 +77,7 @@ fn a_rule_that_arrived_by_sync_only_pulls_and_such_a_cluster_is_never_a_target()
     };
     offer("pulls", "");
     offer("pushes", HUB_TO_EAST);
+    offer("names-the-hub", "from: {clusters: [local]}, to: {namespaces: [default]}");
     offer("adopts", "policy: {onConflict: Adopt}");
     offer("moves", "from: {local: true}, to: {namespaces: [default]}");
     let _daemon = world.start();
@@ -90,6 +91,8 @@ fn a_rule_that_arrived_by_sync_only_pulls_and_such_a_cluster_is_never_a_target()
         let rule = world.hub.rules().wait(name, |rule| rule["status"]["phase"] == "Failed");
         assert_eq!(rule["status"]["reason"], "ArrivedBySync");
     }
+    assert_eq!(world.wait_ready("names-the-hub")["status"]["reason"], "NoSourceSelected");
+    assert_eq!(world.hub.within("default").config_maps().count(), 0);
     east.audit().writes().assert_none();
 
     world.store_kubeconfig("west", west.kubeconfig().to_string());

@@ -66,12 +66,19 @@ pub struct ClusterSet {
     hub: bool,
     named: BTreeSet<String>,
     selector: Option<Selector>,
+    /// A name selects a spoke at most, even if it is the hub's.
+    names_only_spokes: bool,
 }
 
 impl ClusterSet {
     pub fn selects(&self, name: &str, labels: &StringMap, is_hub: bool) -> bool {
         let by_labels = || self.selector.as_ref().is_some_and(|it| it.matches(labels));
-        self.named.contains(name) || if is_hub { self.hub } else { by_labels() }
+        let by_name = self.named.contains(name) && !(is_hub && self.names_only_spokes);
+        by_name || if is_hub { self.hub } else { by_labels() }
+    }
+
+    pub fn never_name_the_hub(&mut self) {
+        self.names_only_spokes = true;
     }
 
     pub fn named(&self) -> &BTreeSet<String> {
@@ -118,6 +125,7 @@ impl ClusterSet {
             hub: local.unwrap_or(false),
             named: names.iter().flatten().cloned().collect(),
             selector: selector.as_ref().map(|it| Selector::of_labels(it, &path, errors)),
+            names_only_spokes: false,
         })
     }
 }
