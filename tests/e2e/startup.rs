@@ -84,7 +84,7 @@ fn a_hub_that_is_down_is_waited_for_and_sigterm_is_a_clean_stop_at_any_stage() {
 
 #[test]
 fn nothing_syncs_on_the_predecessors_crds_and_ours_are_never_downgraded() {
-    let world = World::private(ServerOptions::default());
+    let world = World::private(ServerOptions::default()).relayed();
     let daemon = world.spawn(&[]);
     wait_unready(&daemon, "is not installed");
     install_predecessors_crds(&world.hub);
@@ -114,6 +114,21 @@ fn nothing_syncs_on_the_predecessors_crds_and_ours_are_never_downgraded() {
     });
     install();
     east.config_maps().wait_value("later", "1");
+
+    // A rule and the swap both arrive in an outage, after which the CRDs' watch is the last to recover.
+    world.hub.relay().go_down();
+    world.hub.rules().delete("push");
+    world.config_map_rule("unseen", "from: {local: true}, to: {clusters: [east]}");
+    install_predecessors_crds(&world.hub);
+    world.hub.rules().wait("unseen", |rule| rule["spec"]["from"].is_null());
+    let is_crd_feed =
+        |call: &Call| call.resource == "customresourcedefinitions" && call.verb != "get";
+    let slow_watch = world.hub.relay().inject(Fault::Hold, is_crd_feed);
+    world.hub.relay().come_back();
+    daemon.wait_log("new and edited rules must wait");
+    drop(slow_watch);
+    install();
+    world.wait_ready("unseen");
     world.hub.audit().writes().name("private").assert_none();
 
     let newer = json!({"metadata": {"annotations": {"kubeferry.io/release": "999.0.0"}}, "spec": {"names": {"shortNames": ["newer"]}}});
