@@ -10,7 +10,7 @@ use futures_util::future::select_all;
 use semver::Version;
 use serde_json::Value;
 use tokio::time::sleep;
-use tracing::info;
+use tracing::{info, warn};
 
 use super::http::{Need, Readiness};
 use crate::cluster::{ApiError, Backoff, ErrorKind, Link, Mirror, Query, Resource, WriteOptions};
@@ -187,15 +187,21 @@ impl Recheck {
         Self { hub: hub.clone(), passed: None.into() }
     }
 
-    /// Waits until a check that began after this time passes. The [`Gate`] says why none does.
+    /// Waits until a check that began after this time passes.
     pub async fn confirmed_since(&self, time: Instant) {
         let (mut passed, mut backoff) =
             (self.passed.lock().await, Backoff::up_to(Duration::from_secs(5)));
+        let mut has_warned = false;
         while *passed < Some(time) {
             let began = Instant::now();
             match check(&self.hub).await {
                 Ok(()) => *passed = Some(began),
-                Err(_) => tokio::time::sleep(backoff.delay()).await,
+                Err(error) => {
+                    if !std::mem::replace(&mut has_warned, true) {
+                        warn!("new and edited rules must wait: {error}");
+                    }
+                    sleep(backoff.delay()).await;
+                }
             }
         }
     }

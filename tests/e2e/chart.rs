@@ -106,9 +106,15 @@ fn the_chart_installs_over_the_predecessor_syncs_upgrades_and_uninstalls() {
             || daemon.metrics().sum("kubeferry_leader", &[]),
             Some(1.),
         );
+        daemon.terminate().exits(0);
     }
 
+    for rule in ["limitranges", "resourcequotas"] {
+        world.hub.rules().delete(rule);
+    }
     release(&mut helm("upgrade", EVERYTHING));
+    import_and_the_peer_group_have_their_rights(&world);
+
     release(command(tool("helm").unwrap()).args([
         "uninstall",
         "kubeferry",
@@ -124,11 +130,33 @@ fn the_chart_installs_over_the_predecessor_syncs_upgrades_and_uninstalls() {
             world.hub.within("").objects(kind).labelled("app.kubernetes.io/instance=kubeferry");
         eventually_eq("what the release left", || left.names(), [""; 0]);
     }
-    assert_eq!(world.hub.crds().count(), 3);
+    assert!(world.hub.crds().get(features).is_some());
     assert_eq!(uid(&world.hub.rules().get("pull").unwrap()), uid(&old_rule));
     assert!(
         world.hub.clusters().get("east").is_some() && world.hub.config_maps().get("a").is_some()
     );
+}
+
+fn import_and_the_peer_group_have_their_rights(world: &World) {
+    let west = world.spoke_with("west").unregistered();
+    let importable = secret("west", "kubeconfig", west.kubeconfig().to_string());
+    world.daemon_namespace().apply(&labelled(importable, &[("kubeferry.io/cluster", "true")]));
+    world.hub.install_crd(&open_crd("cluster.x-k8s.io", "Cluster", "Namespaced"));
+    let requests = world.hub.server.audit().since_now();
+    let (_daemon, user) = start_deployed(world, "kubeferry");
+    world.wait_cluster("west", "Ready");
+    world.wait_cluster("home", "Ready");
+    world.hub.features().wait_present("cluster-registry-core-resources");
+    world.daemon_namespace().secrets().wait_present("home");
+    world.daemon_namespace().secrets().delete("west");
+    world.hub.clusters().wait_gone("west");
+    requests.user(&user.name()).code(403).assert_none();
+
+    let reader =
+        User::of_service_account(&world.daemon_namespace(), "cluster-registry-controller-reader")
+            .client();
+    assert_eq!(reader.objects(&format!("{API_VERSION}/Cluster")).names(), ["east", "home"]);
+    assert_eq!(reader.config_maps().try_create(&config_map("b", "1")).unwrap_err().code, 403);
 }
 
 fn pull(kind: &str, more: &str) -> String {

@@ -127,6 +127,7 @@ fn nothing_syncs_on_the_predecessors_crds_and_ours_are_never_downgraded() {
     world.hub.relay().come_back();
     daemon.wait_log("new and edited rules must wait");
     drop(slow_watch);
+    wait_unready(&daemon, "the predecessor's");
     install();
     world.wait_ready("unseen");
     world.hub.audit().writes().name("private").assert_none();
