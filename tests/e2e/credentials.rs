@@ -255,6 +255,35 @@ fn a_cluster_that_arrived_by_sync_cannot_send_the_hubs_credentials_elsewhere() {
 }
 
 #[test]
+fn a_cluster_that_arrived_by_sync_withdraws_a_kubeconfig_from_the_fleet_but_no_other_secret() {
+    let world = World::new();
+    let east = world.spoke("east");
+    let kubeconfig = secret("kubeconfig", "config", east.kubeconfig().to_string());
+    world.hub.apply_all([secret("plain", "key", "1"), kubeconfig]);
+    let _daemon = world.start();
+    world.rule(
+        "push",
+        "
+        groupVersionKind: {version: v1, kind: Secret}
+        from: {local: true}
+        to: {clusters: [east]}
+        policy: {deletionDelay: 0s}
+        rules: [{match: [{namespaces: [$NS]}]}]",
+    );
+    let plain = east.secrets().wait_present("plain");
+    east.secrets().wait_present("kubeconfig");
+    for (name, state) in [("plain", "InvalidAuthInfo"), ("kubeconfig", "Failed")] {
+        let mut cluster = world.cluster(name);
+        cluster["metadata"]["annotations"] = json!({"kubeferry.io/mark": "{}"});
+        cluster["spec"]["authInfo"]["secretRef"] = json!({"namespace": world.ns, "name": name});
+        world.hub.apply(&cluster);
+        world.wait_cluster(name, state);
+    }
+    east.secrets().wait_gone("kubeconfig");
+    assert_eq!(east.secrets().get("plain"), Some(plain));
+}
+
+#[test]
 fn the_hubs_account_needs_no_right_to_list_secrets() {
     let world = World::new().relayed();
     let east = world.spoke("east");

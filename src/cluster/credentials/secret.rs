@@ -10,8 +10,8 @@ use super::fields::decode_pem;
 use super::kubeconfig::{self, Kubeconfig};
 use super::{CredentialError, Credentials, Origin, Result, argocd, parse_server, refuse};
 use crate::api::ApiEndpoint;
-use crate::names;
 use crate::object::Object;
+use crate::{names, yaml};
 
 /// The predecessor's key, then those of Cluster API, Flux and vcluster.
 const KUBECONFIG_KEYS: [&str; 4] = ["kubeconfig", "value", "value.yaml", "config"];
@@ -49,6 +49,15 @@ impl CredentialSecret {
     pub fn is_known_to_sender_of(&self, cluster: &Object, in_peer_group: bool) -> bool {
         (in_peer_group && self.has_peer_type)
             || (self.sender.is_some() && self.sender == sender(cluster))
+    }
+
+    /// Also true of a kubeconfig that we refuse or cannot parse, which holds a token all the same.
+    pub fn resembles_credentials(&self) -> bool {
+        let is_kubeconfig = |bytes: &Vec<u8>| {
+            yaml::decode(bytes)
+                .is_ok_and(|text| text.contains("clusters") && text.contains("server"))
+        };
+        self.is_argocd || self.has_peer_type || self.data.values().any(is_kubeconfig)
     }
 
     pub fn text(&self, key: &str) -> Option<&str> {

@@ -34,6 +34,7 @@ pub fn cluster_kind() -> Kind {
 pub struct Roster {
     context: Arc<Context>,
     fleet: watch::Sender<Arc<Fleet>>,
+    has_published: bool,
     unregistered_hub: Arc<Member>,
     entries: BTreeMap<Arc<str>, Entry>,
     secrets: Secrets,
@@ -86,6 +87,7 @@ impl Roster {
         Self {
             context,
             fleet,
+            has_published: false,
             unregistered_hub,
             entries: BTreeMap::new(),
             secrets: Secrets::new(hub.link.clone(), secrets_changed.clone()),
@@ -159,15 +161,12 @@ impl Roster {
     fn assign(&mut self) {
         let context = self.context.clone();
         let claimants = self.claimants_by_id();
-        let (mut referred, mut needed) = (BTreeSet::new(), BTreeSet::new());
-        for entry in self.entries.values() {
-            let Some(key) = entry.record.secret() else { continue };
-            if is_complete(&key) && entry.known_id.as_ref() != Some(&context.hub.id) {
-                needed.insert(key.clone());
-            }
-            referred.insert(key);
-        }
-        self.secrets.follow(&needed);
+        let needs_secret = |entry: &&Entry| {
+            entry.record.is_copy() || entry.known_id.as_ref() != Some(&context.hub.id)
+        };
+        let needed = self.entries.values().filter(needs_secret).filter_map(|it| it.record.secret());
+        self.secrets.follow(&needed.filter(is_complete).collect());
+        let referred = self.credential_secrets();
 
         let (mut hub, mut spokes, mut plans) =
             (self.unregistered_hub.clone(), BTreeMap::new(), vec![]);
@@ -199,9 +198,25 @@ impl Roster {
         context.hub.link.rename(&hub.name);
         // First the fleet, so that whoever finds a link connected also finds its member's ID.
         self.publish(hub, spokes, referred);
+        self.has_published = true;
         for (entry, plan) in self.entries.values_mut().zip(plans) {
             entry.instruct(plan, &context);
         }
+    }
+
+    /// The Secrets that Clusters refer to. A copy's word is checked, or a spoke could have any
+    /// Secret of the hub withdrawn from the whole fleet by naming it.
+    fn credential_secrets(&self) -> BTreeSet<Key> {
+        let before = self.fleet.borrow().credential_secrets.clone();
+        let may_be_credentials = |key: &Key| match self.secrets.get(key) {
+            Lookup::Found(secret) => secret.resembles_credentials(),
+            Lookup::Pending => !self.has_published || before.contains(key),
+            Lookup::Absent | Lookup::Refused(_) => true,
+        };
+        let referred = |Entry { record, .. }: &Entry| {
+            record.secret().filter(|key| !record.is_copy() || may_be_credentials(key))
+        };
+        self.entries.values().filter_map(referred).collect()
     }
 
     /// For each ID the Clusters that claim it, its holder first.
