@@ -23,7 +23,7 @@ pub struct Identity {
 }
 
 pub(crate) fn new_key() -> KeyPair {
-    KeyPair::generate().expect("cannot generate a key")
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).expect("cannot generate a key")
 }
 
 fn subject(common_name: &str, hosts: &[&str]) -> CertificateParams {

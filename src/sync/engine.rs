@@ -12,6 +12,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::copy_feed::OpenLedger;
 use super::judge::{Fate, Judge, Stray};
 use super::ledger::Ledger;
+use super::room::SharedPlaces;
 use super::worker;
 use super::world::{Party, World};
 use crate::cluster::Fleet;
@@ -32,6 +33,7 @@ pub struct Options {
 pub struct Engine {
     pub(super) options: Options,
     pub(super) started: Instant,
+    pub(super) places: SharedPlaces,
     /// Cancel it to stop every write at once.
     pub stop: CancellationToken,
     world: RwLock<Arc<World>>,
@@ -45,6 +47,7 @@ pub struct Engine {
 impl Engine {
     pub fn new(fleet: Arc<Fleet>, options: Options) -> Arc<Self> {
         Arc::new(Self {
+            places: SharedPlaces::new(options.workers),
             options,
             started: Instant::now(),
             stop: CancellationToken::new(),

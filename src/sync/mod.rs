@@ -20,6 +20,7 @@ mod pacing;
 mod placement;
 mod queue;
 mod report;
+mod room;
 mod roster;
 mod run;
 mod sources;

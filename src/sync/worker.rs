@@ -1,5 +1,6 @@
 //! Serves a ledger's queue: for each slot, decides whose it is and has the writer bring it in step.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -26,24 +27,25 @@ const TIDY: Duration = Duration::from_secs(10);
 const MAX_READS: usize = 3;
 
 pub async fn dispatch(engine: Arc<Engine>, ledger: Arc<Ledger>) {
-    let mut tidy_at = None;
+    let (room, mut tidy_at) = (engine.places.room_for_a_target(), None);
     while let Ok(permit) = ledger.permits.clone().acquire_owned().await {
         if tidy_at.is_some_and(|when| when <= Instant::now()) {
             ledger.absent_namespaces.lock().retain(|_, (refused, _)| refused.elapsed() < TIDY);
             tidy_at = ledger.throttle.tidy().then(|| Instant::now() + TIDY);
         }
+        let place = room.place().await;
         match ledger.next() {
             Ok(slot) => {
                 tidy_at.get_or_insert_with(|| Instant::now() + TIDY);
                 let (engine, ledger) = (engine.clone(), ledger.clone());
                 tokio::spawn(async move {
-                    let (outcome, _) = attend(&engine, &ledger, &slot).await;
+                    let (outcome, _) = place.hold_for(pin!(attend(&engine, &ledger, &slot))).await;
                     drop(permit);
                     ledger.finish(&slot, outcome);
                 });
             }
             Err(timer) => {
-                drop(permit);
+                drop((permit, place));
                 match timer.into_iter().chain(tidy_at).min() {
                     Some(when) => drop(tokio::time::timeout_at(when, ledger.work.notified()).await),
                     None => ledger.work.notified().await,

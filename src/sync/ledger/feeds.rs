@@ -87,9 +87,11 @@ impl Ledger {
             Event::Listed(object) | Event::Changed(object) | Event::Deleted(object) => {
                 self.hear(feed, object, event)
             }
-            _ => self.book.lock().follow(feed, event),
+            _ => {
+                self.book.lock().follow(feed, event);
+                self.work.notify_one();
+            }
         }
-        self.work.notify_one();
     }
 
     fn hear(&self, feed: u64, object: &Object, event: Event<'_>) {
@@ -117,10 +119,8 @@ impl Ledger {
         let observed = (!matches!(event, Event::Deleted(_))).then(|| Observed::of(object));
         let mut book = self.book.lock();
         if is_news(&book) && book.record(&slot, Some(object), observed) {
-            book.queue.push(
-                &slot,
-                if matches!(event, Event::Listed(_)) { Lane::Bulk } else { Lane::Live },
-            );
+            let lane = if matches!(event, Event::Listed(_)) { Lane::Bulk } else { Lane::Live };
+            self.push(&mut book, &slot, lane);
         }
     }
 }
