@@ -91,6 +91,13 @@ pub fn watch_heard(cluster: &str) {
     update(&mut STATE.lock().clusters, cluster, |series| series.watch_heard = Some(Instant::now()));
 }
 
+/// Starts the age of a cluster's watches, so that it also grows if none ever opens.
+pub fn watch_awaited(cluster: &str) {
+    update(&mut STATE.lock().clusters, cluster, |series| {
+        series.watch_heard.get_or_insert_with(Instant::now);
+    });
+}
+
 /// Records that nothing watches a cluster any more, so that its silence is no fault.
 pub fn watches_ended(cluster: &str) {
     if let Some(series) = STATE.lock().clusters.get_mut(cluster) {

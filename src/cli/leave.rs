@@ -8,7 +8,7 @@ use clap::Args;
 use super::consent::ConsentArgs;
 use super::join::SpokeArgs;
 use super::join::account::Account;
-use super::join::entry::secret_of;
+use super::join::entry::{exposure, secret_of, sole_secret_of};
 use super::output::{self, one_line};
 use super::session::{self, FleetArgs, HubArgs, IdleNamespace, Session, cluster_id, failed};
 use crate::cluster::{ErrorKind, WriteOptions, cluster_kind, secret_kind};
@@ -57,15 +57,15 @@ pub async fn run(hub: &HubArgs, arguments: LeaveArgs) -> Result<ExitCode> {
             "warning: --import={source} made this Cluster, and makes it again for as long as its Secret is there"
         ));
     }
-    let referrers =
-        |key: &_| clusters.iter().filter(|it| secret_of(it).as_ref() == Some(key)).count();
-    let secret = match secret_of(cluster).filter(|key| account.is_some() && referrers(key) == 1) {
+    exposure(&session, cluster, &clusters).await?.iter().for_each(output::note);
+    let secret = match sole_secret_of(cluster, &clusters).filter(|_| account.is_some()) {
         Some(key) => session::get(&session.hub.link, &secret_kind(), &key).await,
         None => Ok(None),
     };
     let secret = secret.map_err(|error| failed("read the cluster's Secret", &error))?;
     let secret = secret.filter(|secret| secret.labels.contains_key(names::JOINED));
-    let in_hub: Vec<&Object> = secret.iter().chain([&**cluster]).collect();
+    // The Cluster first: while its Secret is missing, a pulled one could take its place.
+    let in_hub: Vec<&Object> = [&**cluster].into_iter().chain(&secret).collect();
     for object in &in_hub {
         delete(&session, object, true).await?;
     }

@@ -105,7 +105,8 @@ pub async fn run(hub: &HubArgs, arguments: PruneArgs) -> Result<ExitCode> {
             "a rule or a Cluster has come back meanwhile, so nothing was deleted; run prune again"
         );
         let deletions = stream::iter(&found).map(delete).buffered(CONCURRENCY);
-        let refusals: Vec<_> = deletions.filter_map(async |it| it.err()).collect().await;
+        let outcomes: Vec<_> = deletions.collect().await;
+        let refusals: Vec<_> = outcomes.into_iter().filter_map(Result::err).collect();
         refusals.iter().for_each(|error| output::note(format_args!("error: {error}")));
         deleted = found.len() - refusals.len();
         errors.extend(refusals);
@@ -131,7 +132,7 @@ async fn search(
     let (progress, mut done) = (Progress::start("Reading clusters"), 0);
     for kind in &arguments.kinds {
         let lists = stream::iter(&members)
-            .map(async |member| (member, list(member, kind, &arguments.namespace).await));
+            .map(|member| async move { (member, list(member, kind, &arguments.namespace).await) });
         let (mut lists, mut lacking) = (lists.buffered(CONCURRENCY), Vec::new());
         while let Some((member, listed)) = lists.next().await {
             done += 1;

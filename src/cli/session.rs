@@ -6,12 +6,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use clap::Args;
-use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
 use super::output::{self, Progress};
-use crate::api::ResourceSyncRuleSpec;
 use crate::cluster::{
     ApiError, ConnectError, ErrorKind, Fleet, Hub, Link, LinkOptions, Member, Query, Registry,
     RegistryOptions, UNREGISTERED_NAME, WriteOptions, connect_hub,
@@ -20,6 +18,7 @@ use crate::daemon::crds::{self, CrdError};
 use crate::daemon::{rule_kind, values};
 use crate::names;
 use crate::object::{Key, Kind, Object, StringMap};
+use crate::plan::intent;
 use crate::plan::rule::Rule;
 use crate::spelling::nearest;
 use crate::sync::Survey;
@@ -239,8 +238,7 @@ pub fn body(object: &Object) -> &Value {
 
 /// What a rule says, whether or not it runs.
 pub fn compiled(rule: &Object) -> Option<Rule> {
-    Rule::compile(&rule.key.name, &ResourceSyncRuleSpec::deserialize(&body(rule)["spec"]).ok()?)
-        .ok()
+    intent::compile(rule, &body(rule)["spec"]).ok()
 }
 
 /// The ID that a Cluster is bound to, if it has one yet.

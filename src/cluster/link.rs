@@ -81,6 +81,13 @@ impl Link {
         self.name.lock().clone()
     }
 
+    /// For a caller that gave up on a request before the link's own deadline.
+    pub fn retire_connections(&self) {
+        if let State::Up(pool) = &*self.state.borrow() {
+            pool.retire_connections();
+        }
+    }
+
     pub(super) fn rename(&self, name: &str) {
         let old = std::mem::replace(&mut *self.name.lock(), name.into());
         if *old != *name {

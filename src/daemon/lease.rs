@@ -120,7 +120,8 @@ impl<'a> Candidate<'a> {
                 Ok(Ok(None)) => break "another process holds it",
                 Ok(Err(error)) => warn!(lease = %self.key, %error, "cannot renew the Lease"),
                 Err(_) => {
-                    warn!(lease = %self.key, "cannot renew the Lease: the hub is slow to answer")
+                    warn!(lease = %self.key, "cannot renew the Lease: the hub is slow to answer");
+                    self.hub.retire_connections();
                 }
             }
         };

@@ -73,7 +73,8 @@ pub fn stored_status(rule: &Object) -> ResourceSyncRuleStatus {
         .unwrap_or_default()
 }
 
-fn compile(object: &Object, spec: &Value) -> Result<Rule, Vec<Trouble>> {
+/// Compiles a stored rule, with the limits on one that arrived by sync.
+pub fn compile(object: &Object, spec: &Value) -> Result<Rule, Vec<Trouble>> {
     let spec: ResourceSyncRuleSpec = serde_path_to_error::deserialize(spec).map_err(|error| {
         let cause = format!("spec.{}: {}", error.path(), error.inner());
         vec![Trouble::new(

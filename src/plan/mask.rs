@@ -37,6 +37,20 @@ fn is_secret(object: &Value) -> bool {
     object["kind"] == "Secret" && object["apiVersion"] == "v1"
 }
 
+/// A Secret's copy of another kind may hold values that the Secret no longer has, in any field.
+fn hide_former_values(before: &mut Value, after: &Value) {
+    match before {
+        Value::Object(fields) => {
+            fields.iter_mut().for_each(|(name, field)| hide_former_values(field, &after[name]));
+        }
+        Value::Array(items) => {
+            items.iter_mut().enumerate().for_each(|(i, item)| hide_former_values(item, &after[i]));
+        }
+        _ if before == after => {}
+        _ => *before = format!("{HIDDEN} (before)").into(),
+    }
+}
+
 impl Mask {
     /// Objects of other kinds add nothing. Give the source too, as a mutation can move its values.
     pub fn of(objects: &[&Value]) -> Self {
@@ -111,6 +125,9 @@ impl Mask {
     /// Makes two versions of an object fit to diff: a changed value still shows as changed.
     pub fn pair(&self, before: &mut Value, after: &mut Value) {
         let original = before.clone();
+        if self.any_secret && !is_secret(before) {
+            hide_former_values(before, after);
+        }
         self.side(before, after, " (before)");
         self.side(after, &original, " (after)");
     }
@@ -205,5 +222,16 @@ mod tests {
         assert_eq!(after["data"], json!({"user": "***", "password": "*** (after)"}));
         assert_eq!(after["metadata"]["labels"]["leak"], "is-***");
         assert_eq!(after["metadata"]["labels"]["cut"], "IS-***");
+    }
+
+    #[test]
+    fn a_copy_of_another_kind_does_not_show_what_its_secret_once_held() {
+        let login = |spec| json!({"kind": "Login", "spec": spec});
+        let mut before = login(json!({"host": "db", "password": "last year's", "pins": [1234]}));
+        let mut after = login(json!({"host": "db", "password": "brand-new"}));
+        Mask::of(&[&secret("brand-new")]).pair(&mut before, &mut after);
+        let hidden = "*** (before)";
+        assert_eq!(before["spec"], json!({"host": "db", "password": hidden, "pins": [hidden]}));
+        assert_eq!(after["spec"], json!({"host": "db", "password": "*** (after)"}));
     }
 }

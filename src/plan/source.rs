@@ -21,7 +21,7 @@ pub struct Source {
     /// It is a Secret whose type or labels say that it opens a cluster.
     marked_as_credential: bool,
     /// Set when the source is itself a copy. Anyone who can write the source can forge this, so
-    /// it may only ever hold a copy back.
+    /// it grants no slot: it holds a copy back, and tells templates the origin.
     pub lineage: Option<Box<Lineage>>,
 }
 

@@ -32,6 +32,8 @@ pub struct Sources {
 
 struct Site {
     party: Arc<Party>,
+    /// See [`World::has_stand_in`].
+    has_stand_in: bool,
     features: Option<Roster<Feature>>,
     /// The health of `features` when the controller was last started or stopped by it.
     gate: Health,
@@ -74,7 +76,8 @@ impl Sources {
                 .by_token
                 .entry(party.token.clone())
                 .or_insert_with(|| Site::new(party, rule, &judge.signals));
-            site.party = party.clone();
+            (site.party, site.has_stand_in) =
+                (party.clone(), world.has_stand_in(&rule.from, party));
             match (site.has_features(rule), &site.controller) {
                 (true, Some(controller)) => controller.follow(party, &surroundings),
                 (true, None) => {
@@ -92,8 +95,11 @@ impl Sources {
             .iter()
             .map(|(token, site)| (token.clone(), site.controller.clone()))
             .collect();
-        if world.may_mean(&rule.from, &world.hub) {
-            sources.entry(world.hub.token.clone()).or_default();
+        // A name that no Cluster has may have been that of any cluster which is here under another.
+        if world.unregistered(&rule.from).next().is_some() {
+            for token in world.by_token.keys() {
+                sources.entry(token.clone()).or_default();
+            }
         }
         judge.seat(Some(Bench { world: world.clone(), sources }));
     }
@@ -103,7 +109,7 @@ impl Sources {
             let feeds =
                 site.controller.as_ref().map_or(Health::Live, |controller| controller.health());
             census.sources += i64::from(site.controller.is_some() || !site.gate.is_live());
-            census.note(&site.party, &Health::worst([&site.gate, &feeds]), true);
+            census.note(&site.party, &Health::worst([&site.gate, &feeds]), !site.has_stand_in);
         }
     }
 
@@ -157,7 +163,13 @@ impl Site {
         let features = rule
             .needs_features()
             .then(|| Roster::start(party.link(), kind, signals, Box::new(feature)));
-        Self { party: party.clone(), features, gate: Health::Live, controller: None }
+        Self {
+            party: party.clone(),
+            has_stand_in: false,
+            features,
+            gate: Health::Live,
+            controller: None,
+        }
     }
 
     fn has_features(&mut self, rule: &Rule) -> bool {

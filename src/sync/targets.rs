@@ -36,6 +36,8 @@ struct Site {
     namespaces: Option<Roster<bool>>,
     namespace_health: Health,
     selected: bool,
+    /// See [`World::has_stand_in`].
+    has_stand_in: bool,
     target: Option<Arc<Target>>,
 }
 
@@ -95,13 +97,16 @@ impl Targets {
                 .map(|(area, namespace)| (area.clone(), site.open.feed(&area.kind, namespace)))
                 .collect();
             if let Some(rule) = &self.rule {
+                site.has_stand_in = world.has_stand_in(&rule.to, party);
                 let is_stored = !engine.options.writes
                     || self
                         .areas
                         .iter()
                         .all(|area| self.stored.areas(&party.token).any(|stored| stored == area));
-                let reach = site
-                    .reach(rule, signals)
+                // Claims in a duplicate would stay pending for ever.
+                let reach = (!site.has_stand_in)
+                    .then(|| site.reach(rule, signals))
+                    .flatten()
                     .map(|reach| if is_stored { reach } else { Reach::Settling });
                 site.aim(
                     reach.or_else(|| world.may_mean(&rule.to, party).then_some(Reach::Unknown)),
@@ -143,7 +148,7 @@ impl Targets {
             }
             match Health::worst(&needed) {
                 Health::Live => census.note(&site.party, &Health::worst(&other), false),
-                health => census.note(&site.party, &health, true),
+                health => census.note(&site.party, &health, !site.has_stand_in),
             }
         }
     }
@@ -211,6 +216,7 @@ impl Site {
             namespaces: None,
             namespace_health,
             selected: false,
+            has_stand_in: false,
             target: None,
         }
     }

@@ -115,6 +115,13 @@ impl World {
             .filter(|name| **name != *self.hub.name && !self.fleet.spokes.contains_key(*name))
     }
 
+    /// Whether a set also selects the Cluster that holds a duplicate's ID, and so loses nothing by it.
+    pub fn has_stand_in(&self, set: &ClusterSet, party: &Party) -> bool {
+        let Some(holder) = party.member.duplicate_of.as_deref() else { return false };
+        let holder = self.fleet.spokes.get(holder).unwrap_or(&self.fleet.hub);
+        set.selects(&holder.name, &holder.labels, holder.is_hub)
+    }
+
     /// Whether a set may mean this cluster without selecting it. The hub outlives its Cluster, so
     /// any name that is no longer registered may have been the hub's.
     pub fn may_mean(&self, set: &ClusterSet, party: &Party) -> bool {

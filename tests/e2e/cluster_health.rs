@@ -32,8 +32,11 @@ fn health_is_reported_when_it_changes_and_only_then() {
     assert!(checks.is_sorted_by_key(|check| check["name"].as_str()), "{checks:?}");
     assert!(checks.contains(&json!({"name": "etcd", "healthy": true})), "{checks:?}");
 
-    // Neither three failed probes in a row nor a restart is a change.
+    // Neither three failed probes in a row, nor a busy server, nor a restart is a change.
     east.relay().inject_times(3, Fault::Status(500), is_probe).wait_hits(3);
+    let_probes_pass(&east);
+    let asks_for_id = |call: &Call| call.name == "kube-system";
+    east.relay().inject_times(12, Fault::RetryAfter(0), asks_for_id).wait_hits(12);
     let_probes_pass(&east);
     drop(daemon);
     let _daemon = world.start_with(&FAST);
@@ -91,6 +94,21 @@ fn of_two_clusters_with_one_id_the_older_works_until_it_goes() {
     world.config_map_rule("pull", "");
     world.barrier(&older, &world.hub);
     younger.audit().resource("configmaps").assert_none();
+    // A rule that reaches the cluster by the older name lacks nothing; any other does.
+    world.wait_ready("pull");
+    let push = |to: &str| {
+        let entry = "{match: [{objectKey: {namespace: $NS, name: pushed}}]}";
+        let kind = "groupVersionKind: {version: v1, kind: Secret}";
+        world.rule(
+            "push",
+            &format!("{{{kind}, from: {{local: true}}, to: {to}, rules: [{entry}]}}"),
+        );
+    };
+    world.hub.apply(&secret("pushed", "key", "1"));
+    push("{clusterSelector: {}}");
+    assert_eq!(world.wait_ready("push")["status"]["counts"]["inSync"], 1);
+    push("{clusters: [a-younger]}");
+    world.hub.rules().wait("push", |rule| rule["status"]["reason"] == "ClusterUnavailable");
     world.hub.clusters().delete("older");
     world.wait_cluster("a-younger", "Ready");
     world.barrier(&younger, &world.hub);
@@ -181,6 +199,8 @@ fn credentials_that_lead_to_another_cluster_are_asked_nothing_but_its_id() {
     // The spec's ID wins over the pinned one.
     world.hub.clusters().patch("east", &json!({"spec": {"clusterID": "mistyped"}}));
     world.wait_cluster_problem("east", "Failed", &format!("ID {other_id}, not mistyped"));
+    world.hub.clusters().patch("east", &json!({"spec": {"clusterID": null}}));
+    assert_eq!(world.wait_cluster("east", "Ready")["status"]["clusterID"], other_id);
 }
 
 #[test]

@@ -209,6 +209,7 @@ fn a_version_that_the_target_lacks_hides_no_copy_of_another_version() {
         rules: [{match: [{objectKey: {namespace: $NS, name: none}}], mutations: {groupVersionKind: {version: v2}}}]",
     );
     world.wait_problem("unserved", "KindMissing");
+    world.config_map_rule("barrier", "");
     world.barrier(&east, &world.hub);
     writes.assert_none();
     sources.delete("a");
@@ -225,5 +226,31 @@ fn resyncs_do_not_restart_the_delay_of_an_inferred_deletion() {
     sources.delete("a");
     world.hub.rules().patch("widgets", &json!({"spec": {"policy": {"deletionDelay": "2s"}}}));
     let _daemon = world.start_with(&["--resync-interval", "1s"]);
+    copies.wait_gone("a");
+}
+
+#[test]
+fn a_source_cluster_that_is_registered_again_under_another_name_keeps_its_copies() {
+    let world = World::new();
+    let (east, west) = (world.spoke("east"), world.spoke("west"));
+    east.apply(&config_map("a", "1"));
+    let _daemon = world.start();
+    let rule =
+        |names: &str| format!("from: {{clusters: [{names}]}}, policy: {{deletionDelay: 0s}}");
+    world.config_map_rule("pull", &rule("east, west"));
+    let copies = world.hub.config_maps();
+    let copy = copies.wait_value("a", "1");
+
+    world.hub.clusters().delete("east");
+    world.spoke_with("orient").on_server_of(&east).register();
+    world.wait_cluster("orient", "Ready");
+    world.wait_problem("pull", "ClusterNotRegistered");
+    west.apply(&config_map("b", "1"));
+    copies.wait_present("b");
+    west.config_maps().delete("b");
+    copies.wait_gone("b");
+    assert_eq!(copies.get("a"), Some(copy));
+
+    world.config_map_rule("pull", &rule("west"));
     copies.wait_gone("a");
 }

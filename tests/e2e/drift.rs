@@ -252,6 +252,7 @@ fn two_versions_of_one_kind_in_one_target_stay_quiet() {
         );
         world.wait_count(version, "inSync", 1);
     }
+    world.config_map_rule("barrier", HUB_TO_EAST);
     for rule in ["v2", "v1"] {
         let lists = east.audit().since_now().verb("list").resource("horizontalpodautoscalers");
         world.resync(rule);

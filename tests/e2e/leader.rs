@@ -148,3 +148,15 @@ fn a_leader_that_cannot_renew_stops_writing_before_another_starts() {
     drop(cut_off);
     west.config_maps().wait_value("a", "1");
 }
+
+#[test]
+fn a_leader_whose_connection_dies_in_silence_renews_over_another() {
+    let world = World::new();
+    let leader = Replica::start(&world, "first", "15s");
+    leader.wait_leading();
+    leader.relay.silence_connections();
+    leader.daemon.wait_log("the hub is slow to answer");
+    let renewals = leader.requests.since_now().writes().resource("leases").succeeded();
+    eventually("it renews", || renewals.count() > 0);
+    assert!(!leader.daemon.stderr().contains("lost the Lease"));
+}

@@ -131,3 +131,26 @@ fn the_dashboards_queries_are_valid() {
     let groups = json!({"groups": [{"name": "dashboard", "rules": rules.collect::<Vec<_>>()}]});
     run(promtool().args(["check", "rules"]).arg(rule_file(&groups))).exits(0);
 }
+
+#[test]
+fn the_service_monitor_leads_to_the_port_where_the_daemon_serves_metrics() {
+    let values = "{serviceMonitor: {enabled: true}}";
+    let [monitor, service, deployment] =
+        ["ServiceMonitor", "Service", "Deployment"].map(|kind| rendered(kind, values).remove(0));
+    let pod = &deployment["spec"]["template"];
+    let selects = |selector: &Value, object: &Value| {
+        let mut pairs = selector.as_object().unwrap().iter();
+        pairs.all(|(key, value)| object["metadata"]["labels"][key] == *value)
+    };
+    assert!(selects(&monitor["spec"]["selector"]["matchLabels"], &service));
+    assert!(selects(&service["spec"]["selector"], pod));
+
+    let named = |ports: &Value, name: &Value| {
+        ports.as_array().unwrap().iter().find(|port| port["name"] == *name).unwrap().clone()
+    };
+    let port = named(&service["spec"]["ports"], &monitor["spec"]["endpoints"][0]["port"]);
+    let container = &pod["spec"]["containers"][0];
+    let number = &named(&container["ports"], &port["targetPort"])["containerPort"];
+    let flag = json!(format!("--metrics-addr=:{number}"));
+    assert!(container["args"].as_array().unwrap().contains(&flag), "{container}");
+}

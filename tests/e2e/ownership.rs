@@ -226,7 +226,7 @@ fn a_source_that_returns_within_the_delay_keeps_its_slot_from_a_rival() {
     copies.wait_value("a", "east again");
 
     world.config_map_rule("pull", "policy: {deletionDelay: 0s}");
-    world.wait_count("pull", "inSync", 1);
+    world.wait_count("pull", "inSync", 2);
     east.config_maps().delete("a");
     assert_eq!(uid(&copies.wait_value("a", "west")), uid(&first));
 }

@@ -92,6 +92,7 @@ fn a_rule_that_arrived_by_sync_only_pulls_and_such_a_cluster_is_never_a_target()
         assert_eq!(rule["status"]["reason"], "ArrivedBySync");
     }
     assert_eq!(world.wait_ready("names-the-hub")["status"]["reason"], "NoSourceSelected");
+    world.cli(&["status", "names-the-hub", "--wait"]).exits(0);
     assert_eq!(world.hub.within("default").config_maps().count(), 0);
     east.audit().writes().assert_none();
 

@@ -266,8 +266,8 @@ impl Inquiry<'_> {
                 "it selects no cluster; `kubeferry status` shows their labels".into(),
             );
         }
-        let searches =
-            stream::iter(sources).map(async |member| (*member, namesakes(member, rule, key).await));
+        let searches = stream::iter(sources)
+            .map(|member| async move { (*member, namesakes(member, rule, key).await) });
         let (mut found, mut without) = (Vec::new(), Vec::new());
         for (member, namesakes) in searches.buffered(CONCURRENCY).collect::<Vec<_>>().await {
             match namesakes {

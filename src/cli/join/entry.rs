@@ -14,6 +14,7 @@ use crate::cli::session::{self, Session, address_of, body, cluster_id, failed};
 use crate::cluster::{ErrorKind, Hub, WriteOptions, cluster_kind, secret_kind};
 use crate::object::{Key, Object};
 use crate::plan::digest::Digest;
+use crate::plan::source::is_marked_as_credential;
 use crate::{names, yaml};
 
 const LONGEST_NAME: usize = 253;
@@ -24,11 +25,41 @@ pub fn secret_of(cluster: &Object) -> Option<Key> {
     Some(Key::new(reference["namespace"].as_str()?, reference["name"].as_str()?))
 }
 
+/// A warning, if the Cluster's Secret is kept from rules only by this Cluster referring to it.
+pub async fn exposure(
+    session: &Session,
+    cluster: &Object,
+    clusters: &[Arc<Object>],
+) -> Result<Option<String>> {
+    let Some(key) = sole_secret_of(cluster, clusters) else { return Ok(None) };
+    let secret = session::get(&session.hub.link, &secret_kind(), &key).await;
+    let is_exposed = match secret {
+        Ok(secret) => secret.is_some_and(|secret| !is_marked_as_credential(&secret)),
+        Err(error) if error.kind == ErrorKind::Forbidden => true,
+        Err(error) => return Err(failed("read the cluster's Secret", &error)),
+    };
+    Ok(is_exposed.then(|| {
+        format!(
+            "No Cluster would refer to the Secret {key} any more, so a rule that matches it would \
+             copy its credentials. Check that none does, and delete the Secret afterwards."
+        )
+    }))
+}
+
+/// The Secret that a Cluster refers to, unless another does too.
+pub fn sole_secret_of(cluster: &Object, clusters: &[Arc<Object>]) -> Option<Key> {
+    let referrers =
+        |key: &Key| clusters.iter().filter(|it| secret_of(it).as_ref() == Some(key)).count();
+    secret_of(cluster).filter(|key| referrers(key) == 1)
+}
+
 pub struct Entry {
     pub cluster: Value,
     pub secret_key: Key,
     /// Where the daemon reaches the spoke, if that is not where we do.
     pub server: Option<String>,
+    /// See [`exposure`].
+    pub exposure: Option<String>,
     stored: Option<Arc<Object>>,
     hub_id: String,
 }
@@ -87,7 +118,12 @@ impl Entry {
             cluster["metadata"]["labels"][key] = value.as_str().into();
         }
         let server = arguments.server.clone().or(remembered).filter(|it| *it != address_of(spoke));
-        Ok(Self { cluster, secret_key, server, stored, hub_id: session.hub.id.clone() })
+        let exposure =
+            match stored.as_ref().filter(|it| secret_of(it).as_ref() != Some(&secret_key)) {
+                Some(stored) => exposure(session, stored, &clusters).await?,
+                None => None,
+            };
+        Ok(Self { cluster, secret_key, server, exposure, stored, hub_id: session.hub.id.clone() })
     }
 
     /// Of the administrator's kubeconfig it keeps only what tells where the server is.

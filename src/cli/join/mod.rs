@@ -166,6 +166,7 @@ pub async fn run(hub: &HubArgs, arguments: JoinArgs) -> Result<ExitCode> {
             "The account would lose the right to {lost}. To keep a right, name it again with --read or --write."
         ));
     }
+    entry.exposure.iter().for_each(output::note);
     let mut shown_secret = entry.secret(&spoke, "");
     // What the hub would refuse must not leave an account behind in the spoke.
     entry.write(&session, &shown_secret, true).await?;
@@ -180,6 +181,9 @@ pub async fn run(hub: &HubArgs, arguments: JoinArgs) -> Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
     if !lost.is_empty() && !arguments.consent.agrees_to("take those rights away")? {
+        return Ok(ExitCode::FAILURE);
+    }
+    if entry.exposure.is_some() && !arguments.consent.agrees_to("replace that Secret")? {
         return Ok(ExitCode::FAILURE);
     }
 
@@ -218,7 +222,11 @@ pub async fn run(hub: &HubArgs, arguments: JoinArgs) -> Result<ExitCode> {
 async fn rights(spoke: &Link, arguments: &JoinArgs, has_roles: bool) -> Result<Option<Rights>> {
     let JoinArgs { read, write, only_namespace, .. } = arguments;
     let names_kinds = !read.is_empty() || !write.is_empty();
-    if !names_kinds && only_namespace.is_empty() && has_roles {
+    if !names_kinds && has_roles {
+        ensure!(
+            only_namespace.is_empty(),
+            "--only-namespace replaces the account's rights, so name its kinds again with --read or --write"
+        );
         return Ok(None);
     }
     let usual = vec!["configmaps".to_owned(), "secrets".to_owned()];

@@ -184,7 +184,10 @@ fn select(
 ) -> Vec<String> {
     let selected =
         clusters.iter().filter(|it| may(it) && set.selects(&it.name, &it.labels, it.hub));
-    let mut names: Vec<_> = selected.map(|it| &it.name).chain(set.named()).cloned().collect();
+    let is_hub = |name: &String| clusters.iter().any(|it| it.hub && it.name == *name);
+    // A named spoke counts even if it is not registered. The hub counts only if it is selected.
+    let named = set.named().iter().filter(|name| !is_hub(name));
+    let mut names: Vec<_> = selected.map(|it| &it.name).chain(named).cloned().collect();
     names.sort();
     names.dedup();
     names

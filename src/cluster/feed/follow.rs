@@ -128,7 +128,6 @@ impl Follower {
         let opened = Instant::now();
         self.readers.mended();
         let ending = loop {
-            metrics::watch_heard(&self.link.name());
             let list_again_at = self.list_again_at;
             tokio::select! {
                 biased;
@@ -138,6 +137,7 @@ impl Follower {
                 }
                 received = watch.receive() => match received {
                     Ok(true) => {
+                        metrics::watch_heard(&self.link.name());
                         self.deliver(&mut watch)?;
                         continue;
                     }
@@ -153,9 +153,10 @@ impl Follower {
             return Err(ApiError::unavailable("the server ends every watch at once").into());
         }
         self.backoff.reset();
-        if ending.is_err() {
+        match ending {
+            Ok(_) => metrics::watch_heard(&self.link.name()),
             // Whether anything is wrong shows when we reopen; but not in step with everyone else.
-            sleep(self.backoff.delay()).await;
+            Err(_) => sleep(self.backoff.delay()).await,
         }
         Ok(())
     }
@@ -185,6 +186,7 @@ impl Follower {
             self.has_listed = true;
         }
         let position = self.position.as_deref().unwrap_or_default();
+        metrics::watch_awaited(&link.name());
         let watch = Watch::open(&link, &resource, &self.query, position).await?;
         Ok((resource, watch))
     }

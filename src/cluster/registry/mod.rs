@@ -59,6 +59,8 @@ pub struct Member {
     pub name: String,
     /// Unknown before the first contact, and for the younger of two Clusters with one ID.
     pub id: Option<String>,
+    /// The name of the Cluster that holds this one's ID.
+    pub duplicate_of: Option<Arc<str>>,
     pub former_ids: Vec<String>,
     pub labels: StringMap,
     /// The Cluster without its managedFields, resourceVersion and component checks. It keeps its

@@ -68,12 +68,15 @@ impl Record {
         self.former_ids().iter().any(|former| former == id)
     }
 
+    pub fn given_id(&self) -> Option<&str> {
+        self.spec.as_ref().ok()?.cluster_id.as_deref().filter(|id| !id.is_empty())
+    }
+
     /// The spec's ID, else the pinned one, else the one `found` on first contact.
     pub fn id<'a>(&'a self, found: Option<&'a str>) -> Option<&'a str> {
-        let given = self.spec.as_ref().ok().and_then(|spec| spec.cluster_id.as_deref());
         // To list the pinned ID among the former ones is to ask for a new pin.
         let pinned = self.status.cluster_id.as_deref().filter(|id| !self.was(id));
-        [given, pinned, found].into_iter().flatten().find(|id| !id.is_empty())
+        [self.given_id(), pinned, found].into_iter().flatten().find(|id| !id.is_empty())
     }
 
     /// The Secret that it refers to. Either part may be empty.

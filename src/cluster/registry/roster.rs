@@ -58,6 +58,7 @@ impl Roster {
         let unregistered_hub = Arc::new(Member {
             name: UNREGISTERED_NAME.into(),
             id: Some(hub.id.clone()),
+            duplicate_of: None,
             former_ids: Vec::new(),
             labels: StringMap::new(),
             object: Arc::new(json!({
@@ -152,6 +153,8 @@ impl Roster {
             if !Arc::ptr_eq(&entry.record.object, object) {
                 let record = Record::new(object.clone(), Some(&entry.record));
                 entry.known_id.take_if(|id| record.was(id) && !entry.record.was(id));
+                // An ID that was only ever claimed is no pin.
+                entry.known_id.take_if(|_| record.given_id() != entry.record.given_id());
                 entry.record = Arc::new(record);
             }
             entry.known_id = entry.record.id(entry.known_id.as_deref()).map(String::from);
@@ -190,7 +193,7 @@ impl Roster {
                 is_contested: rivals.is_some_and(|names| names.len() > 1),
                 course,
             });
-            match entry.member((is_local && older.is_none()).then_some(&context.hub)) {
+            match entry.member((is_local && older.is_none()).then_some(&context.hub), older) {
                 member if member.is_hub => hub = member,
                 member => _ = spokes.insert(member.name.clone(), member),
             }
@@ -269,12 +272,13 @@ impl Entry {
         self.link.set_state(State::Closed(ApiError::unavailable(reason)));
     }
 
-    fn member(&mut self, hub: Option<&Hub>) -> Arc<Member> {
+    fn member(&mut self, hub: Option<&Hub>, older: Option<&Arc<str>>) -> Arc<Member> {
         let (record, link) = (&self.record, hub.map_or(&self.link, |hub| &hub.link));
         let is_current = |member: &Arc<Member>| {
             Arc::ptr_eq(&member.object, &record.view)
                 && Arc::ptr_eq(&member.link, link)
                 && member.id == self.held_id
+                && member.duplicate_of.as_ref() == older
         };
         let member = self.member.take().filter(is_current).unwrap_or_else(|| {
             // Another cluster cannot hand the hub a past, nor stop it from being a target.
@@ -282,6 +286,7 @@ impl Entry {
             Arc::new(Member {
                 name: record.name().into(),
                 id: self.held_id.clone(),
+                duplicate_of: older.cloned(),
                 former_ids: if speaks_for_hub { Vec::new() } else { record.former_ids().into() },
                 labels: record.object.labels.clone(),
                 object: record.view.clone(),
@@ -340,7 +345,11 @@ fn course(
         (Err(error), _) => return refuse(Failed, error.clone()),
         (_, Some(older)) => {
             let which = if record.is_copy() { "the" } else { "the older" };
-            let message = format!("duplicate ID: {which} Cluster {older} has it; delete one");
+            let remedy = match record.object.labels.contains_key(names::IMPORTED) {
+                true => "delete that one, or keep this one's Secret from being imported",
+                false => "delete one",
+            };
+            let message = format!("duplicate ID: {which} Cluster {older} has it; {remedy}");
             return refuse(Failed, message);
         }
         _ if is_local => return Course::ProbeHub,

@@ -129,11 +129,13 @@ fn desired(
     let stored = &record.status;
     let problem = report.problem.as_ref();
     let message = problem.map(|problem| shorten(&problem.message));
+    // What the spec claims becomes the pin only once the cluster has answered with it.
+    let is_proven = problem.is_none() || record.given_id().is_none();
     let mut status = ClusterStatus {
         state: Some(problem.map_or("Ready".into(), |problem| format!("{:?}", problem.state))),
         message: message.clone(),
         type_: Some(if plan.is_local { "Local" } else { "Peer" }.into()),
-        cluster_id: plan.id.clone(),
+        cluster_id: if is_proven { plan.id.clone() } else { stored.cluster_id.clone() },
         observed_generation: record.generation,
         version: report.version.clone().or_else(|| stored.version.clone()),
         components: report.components.clone(),

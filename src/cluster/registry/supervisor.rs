@@ -15,7 +15,7 @@ use crate::cluster::backoff::jitter;
 use crate::cluster::credentials::{CredentialError, CredentialSecret};
 use crate::cluster::link::State;
 use crate::cluster::transport::{Pool, in_turn};
-use crate::cluster::{ApiError, Backoff, Hub, Link};
+use crate::cluster::{ApiError, Backoff, ErrorKind, Hub, Link};
 use crate::metrics;
 use crate::object::Key;
 
@@ -185,6 +185,8 @@ impl Supervisor {
             in_turn(&context.workers, WORKER_PATIENCE, pool.identify()).await
         };
         loop {
+            let asked_to_wait =
+                identified.as_ref().err().and_then(|error| error.retry_after).unwrap_or_default();
             let probed = match identified {
                 Ok(()) if plan.id.is_none() => {
                     let id = pool.id().unwrap_or_default().to_owned();
@@ -193,6 +195,12 @@ impl Supervisor {
                     return;
                 }
                 Ok(()) => Box::pin(health::probe(pool, &mut self.report.components)).await,
+                // A server that asks for patience is up.
+                Err(error) if is_ready && error.kind == ErrorKind::Throttled => {
+                    sleep(BETWEEN_TRIES.min(interval).max(asked_to_wait)).await;
+                    identified = Box::pin(pool.identify()).await;
+                    continue;
+                }
                 Err(error) => {
                     self.report.components.clear();
                     Err(Problem::from(error))
@@ -219,7 +227,7 @@ impl Supervisor {
                 Err(problem) => {
                     (is_ready, successes) = (false, 0);
                     self.conclude(plan, Some(problem));
-                    sleep(backoff.delay()).await;
+                    sleep(backoff.delay().max(asked_to_wait)).await;
                 }
             }
             identified = Box::pin(pool.identify()).await;

@@ -314,8 +314,12 @@ impl Pool {
     }
 
     /// A connection that swallowed one request may swallow the next, and so may its siblings.
-    fn timed_out(&self) -> ApiError {
+    pub fn retire_connections(&self) {
         self.proven.retire_all();
+    }
+
+    fn timed_out(&self) -> ApiError {
+        self.retire_connections();
         self.unreachable(&format!("no answer within {}", humantime::format_duration(self.timeout)))
     }
 }

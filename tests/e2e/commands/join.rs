@@ -123,6 +123,7 @@ fn without_a_token_controller_join_grants_what_is_asked_and_is_safe_to_run_again
     world.hub.config_maps().wait_value("a", "1");
     drop(daemon);
 
+    refuses(&world, &format!("{join} --only-namespace default"), "name its kinds again");
     let other_rights = format!("{join} --read secrets --only-namespace default");
     refuses(&world, &other_rights, "would lose the right to read and write deployments.apps");
     assert!(!may(&account, "get", "secrets", "default"));
@@ -168,7 +169,9 @@ fn an_address_that_nobody_reaches_is_reported_and_leave_never_skips_revoking_in_
     refuses(&world, "leave east --yes", "--keep-account");
     assert!(world.hub.clusters().get("east").is_some());
     assert!(cli(&world, "leave east --yes --keep-account").exits(0).stderr.contains("stays valid"));
-    cli(&world, "leave by-hand --yes").exits(0);
+    let exposed = "a rule that matches it would copy its credentials";
+    refuses(&world, &self::join(&by_hand), exposed);
+    assert!(cli(&world, "leave by-hand --yes").exits(0).stderr.contains(exposed));
     assert_eq!(world.hub.clusters().count(), 0);
     assert_eq!(world.daemon_namespace().secrets().names(), [by_hand.name]);
 }
