@@ -64,14 +64,19 @@ fn sync(pair: &Pair, namespace: &str, copies: usize) -> Sync {
 
     daemon.wait_in_sync(all);
     daemon.usage.settle();
-    Sync {
+    let sync = Sync {
         cost,
         requests: Served::by(&pair.spoke).requests(&[]) - served.requests(&[]),
         cpu: daemon.usage.cpu() - cpu,
         memory: daemon.usage.peak_memory(),
         idle_latency: median(&idle),
         live_latency: median(&live),
+    };
+    // Counts are stored every few seconds, and a restart would rightly correct stale ones.
+    for (rule, count) in [(SET, copies), (LIVE, all - copies)] {
+        pair.hub.rules().wait(rule, |rule| rule["status"]["counts"]["inSync"] == count);
     }
+    sync
 }
 
 /// The writes of a restart, to copies or status, and those of a resync, to copies.
@@ -112,10 +117,11 @@ pub fn run(options: &Options) -> Result<Vec<Figure>> {
         let sources = (0..count).map(|index| source(&item_name(index), SET, ""));
         pair.hub.client().within(namespace).apply_all(sources);
     }
-    // This warms the spoke up, and shows the bare writer what to send.
+    // This shows the bare writer what to send, and takes the spoke's first fill, which is faster
+    // than any later one.
     let daemon = pair.daemon();
     pair.push(NAMESPACE, SET);
-    daemon.wait_writes(FEW);
+    daemon.wait_writes(MANY);
     drop(daemon);
     let model = pair.target().config_maps().names().remove(0);
     let writer = BareWriter::like(pair.target(), &model);

@@ -142,13 +142,15 @@ impl Input {
 
     fn read_file(&mut self, path: &Path, opened: io::Result<impl Read>) {
         self.files += 1;
-        let mut bytes = Vec::new();
-        // One byte more than the limit is enough to be refused for it.
+        // One byte more than the limit is enough to be refused for it. Room that is never written
+        // costs nothing, while growing to it would take three times as much.
+        let mut bytes = Vec::with_capacity(MAX_BYTES + 1);
         if let Err(error) =
             opened.and_then(|file| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes))
         {
             return self.problems.push(unreadable(path, &error));
         }
+        bytes.shrink_to_fit();
         let file: Arc<str> = name_of(path).into();
         match yaml::parse_documents(&bytes) {
             Err(error) => {

@@ -6,6 +6,7 @@
 mod authenticator;
 mod connection;
 mod dial;
+mod http2;
 mod pool;
 mod response;
 mod tls;

@@ -4,15 +4,16 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HOST, USER_AGENT};
+use bytes::Bytes;
+use http::header::{ACCEPT, AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE, HOST, USER_AGENT};
 use http::{HeaderValue, Method};
-use http_body_util::Full;
 use tokio::sync::{Mutex, Notify};
 use tokio::time::{Instant, timeout_at};
 
 use super::authenticator::Authenticator;
 use super::connection::{Connection, Outgoing, Proven};
 use super::dial::{Dialer, root_cause};
+use super::http2::Http2;
 use super::{Request, Response};
 use crate::cluster::credentials::{CredentialError, Credentials};
 use crate::cluster::{ApiError, ErrorKind};
@@ -154,8 +155,8 @@ impl Pool {
                     // harmless to repeat, or never left, is sent again, over a new one.
                     Err(error) => {
                         self.proven.retire_all();
-                        if is_new || (request.method != Method::GET && error.message().is_none()) {
-                            return Err(self.unreachable(&root_cause(error.error())));
+                        if is_new || (request.method != Method::GET && error.has_left) {
+                            return Err(self.unreachable(&error.cause));
                         }
                     }
                 }
@@ -206,17 +207,11 @@ impl Pool {
             let again = self.dialer.dial().await.map_err(|cause| self.unreachable(&cause))?;
             return Connection::http1(again.stream, true).await.map_err(failed);
         }
-        let (mut connection, mut driver) =
-            Connection::http2(dialed.stream).await.map_err(failed)?;
-        tokio::select! {
-            biased;
-            proof = self.prove(&mut connection, header, deadline) => proof?,
-            ended = &mut driver => {
-                return Err(ended.map_or_else(failed, |()| self.unreachable("connection closed")));
-            }
-        }
-        self.proven.share(&connection, driver.current_max_send_streams());
-        tokio::spawn(driver);
+        let started = Http2::start(dialed.stream).await;
+        let shared = Arc::new(started.map_err(|error| self.unreachable(&root_cause(&error)))?);
+        let mut connection = Connection::Http2(shared.clone());
+        self.prove(&mut connection, header, deadline).await?;
+        self.proven.share(shared);
         Ok(connection)
     }
 
@@ -228,7 +223,7 @@ impl Pool {
     ) -> Result<(), ApiError> {
         let outgoing = self.address(&Request::get(IDENTITY_PATH), header, connection)?;
         let sent = connection.send(outgoing).await;
-        let response = sent.map_err(|error| self.unreachable(&root_cause(error.error())))?;
+        let response = sent.map_err(|error| self.unreachable(&error.cause))?;
         let mut response = self
             .accept(Response::new(response, None), header, deadline)
             .await
@@ -299,10 +294,11 @@ impl Pool {
         for (name, value) in &self.credentials.impersonation {
             builder = builder.header(name, value);
         }
-        let mut body = Full::default();
+        let mut body = Bytes::new();
         if let Some((media_type, bytes)) = &request.body {
             builder = builder.header(CONTENT_TYPE, HeaderValue::from_static(media_type));
-            body = Full::new(bytes.clone());
+            builder = builder.header(CONTENT_LENGTH, bytes.len());
+            body = bytes.clone();
         }
         let unsendable = |error| format!("the request cannot be sent: {error}");
         builder.body(body).map_err(|error| ApiError::new(ErrorKind::Invalid, unsendable(error)))

@@ -7,25 +7,47 @@ use bytes::Bytes;
 use http::StatusCode;
 use http::header::RETRY_AFTER;
 use http_body_util::BodyExt;
-use hyper::body::{Body, Incoming};
+use hyper::body::Incoming;
 use tokio::time::{Instant, timeout_at};
 
 use super::connection::{Connection, Proven};
 use super::dial::root_cause;
+use super::http2;
 use crate::cluster::ApiError;
 use crate::object::{MAX_BYTES, ObjectError};
+
+pub enum Body {
+    Http1(Incoming),
+    Http2(h2::RecvStream),
+}
+
+impl Body {
+    async fn chunk(&mut self) -> Result<Option<Bytes>, String> {
+        match self {
+            Self::Http2(body) => http2::chunk(body).await.map_err(|error| root_cause(&error)),
+            Self::Http1(body) => {
+                while let Some(frame) = body.frame().await {
+                    if let Ok(data) = frame.map_err(|error| root_cause(&error))?.into_data() {
+                        return Ok(Some(data));
+                    }
+                }
+                Ok(None)
+            }
+        }
+    }
+}
 
 pub struct Response {
     pub status: StatusCode,
     pub retry_after_seconds: Option<u64>,
-    body: Incoming,
+    body: Body,
     /// Held until the body ends, and then returned.
     lease: Option<(Connection, Arc<Proven>)>,
 }
 
 impl Response {
     pub(super) fn new(
-        response: http::Response<Incoming>,
+        response: http::Response<Body>,
         lease: Option<(Connection, Arc<Proven>)>,
     ) -> Self {
         let retry_after = response.headers().get(RETRY_AFTER);
@@ -39,16 +61,13 @@ impl Response {
 
     /// The next part of the body. Dropping the future loses nothing.
     pub async fn chunk(&mut self) -> Result<Option<Bytes>, ApiError> {
-        while let Some(frame) = self.body.frame().await {
-            let cut = |error| format!("the server's answer was cut short: {}", root_cause(&error));
-            if let Ok(data) = frame.map_err(cut).map_err(ApiError::unavailable)?.into_data() {
-                return Ok(Some(data));
-            }
-        }
-        if let Some((connection, proven)) = self.lease.take() {
+        let cut =
+            |cause| ApiError::unavailable(format!("the server's answer was cut short: {cause}"));
+        let chunk = self.body.chunk().await.map_err(cut)?;
+        if let Some((connection, proven)) = self.lease.take_if(|_| chunk.is_none()) {
             proven.give_back(connection);
         }
-        Ok(None)
+        Ok(chunk)
     }
 
     /// Like `chunk`, for a body that must keep coming.
@@ -58,8 +77,7 @@ impl Response {
     }
 
     pub async fn bytes(&mut self, deadline: Instant) -> Result<Vec<u8>, ApiError> {
-        let announced = usize::try_from(self.body.size_hint().lower()).unwrap_or(MAX_BYTES);
-        let mut bytes = Vec::with_capacity(announced.min(1 << 20));
+        let mut bytes = Vec::new();
         let read = async {
             while let Some(chunk) = self.chunk().await? {
                 if bytes.len() + chunk.len() > MAX_BYTES {

@@ -52,10 +52,13 @@ impl Expression {
         }
         let parsed = thread::scope(|scope| {
             let parser = thread::Builder::new().stack_size(PARSER_STACK);
-            parser.spawn_scoped(scope, || parse(source)).ok()?.join().ok()
+            let parsing = parser.spawn_scoped(scope, || parse(source)).map_err(|error| {
+                let cause = format!("cannot start a thread to parse the expression: {error}");
+                Fault::new(cause, "raise the process's limits on memory and threads")
+            })?;
+            parsing.join().unwrap_or_else(|_| Err(too_complex("could not be parsed")))
         });
-        let tree = parsed.unwrap_or_else(|| Err(too_complex("could not be parsed")))?;
-        Ok(Self { source: source.into(), tree })
+        Ok(Self { source: source.into(), tree: parsed? })
     }
 
     pub fn matches(&self, object: &Value) -> Result<bool, Fault> {
