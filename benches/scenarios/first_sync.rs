@@ -37,6 +37,7 @@ struct Round {
     many: Sync,
     bare: Cost,
     few: Sync,
+    few_bare: Cost,
     restart_writes: f64,
     resync_writes: f64,
 }
@@ -125,22 +126,30 @@ pub fn run(options: &Options) -> Result<Vec<Figure>> {
     drop(daemon);
     let model = pair.target().config_maps().names().remove(0);
     let writer = BareWriter::like(pair.target(), &model);
+    let few_writer = BareWriter::like(pair.target(), &model).within(ELSEWHERE);
 
     let with_daemon = || {
         reset(&pair);
         (sync(&pair, NAMESPACE, MANY), rewrites(&pair))
     };
-    let without = || {
+    let without = |writer: &BareWriter, copies| {
         reset(&pair);
         let server = Usage::of_server(&pair.spoke);
         let before = server.cpu();
-        Cost { seconds: writer.write((0..MANY).map(item_name)), server_cpu: server.cpu() - before }
+        Cost {
+            seconds: writer.write((0..copies).map(item_name)),
+            server_cpu: server.cpu() - before,
+        }
     };
     let round = |round| {
         let ((many, (restart_writes, resync_writes)), bare) =
-            alternate(round, with_daemon, without);
-        reset(&pair);
-        Round { many, bare, few: sync(&pair, ELSEWHERE, FEW), restart_writes, resync_writes }
+            alternate(round, with_daemon, || without(&writer, MANY));
+        let few_with_daemon = || {
+            reset(&pair);
+            sync(&pair, ELSEWHERE, FEW)
+        };
+        let (few, few_bare) = alternate(round, few_with_daemon, || without(&few_writer, FEW));
+        Round { many, bare, few, few_bare, restart_writes, resync_writes }
     };
     Ok(figures(&(0..options.rounds).map(round).collect::<Vec<_>>()))
 }
@@ -178,6 +187,10 @@ fn figures(rounds: &[Round]) -> Vec<Figure> {
             it.many.cost.seconds / it.few.cost.seconds
         })
         .at_most(10.0),
+        figure("Ten times the objects: the bare writer's time", "×", |it| {
+            it.bare.seconds / it.few_bare.seconds
+        }),
+        figure("Ten times the objects: the daemon's CPU", "×", |it| it.many.cpu / it.few.cpu),
         figure("Ten times the objects: peak memory", "×", |it| it.many.memory / it.few.memory)
             .at_most(10.0),
     ]

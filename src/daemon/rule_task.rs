@@ -22,6 +22,8 @@ use crate::{metrics, names};
 
 /// The least time between two steps of a run, which every copy's change of state asks for.
 const STEP_PACE: Duration = Duration::from_millis(25);
+/// A step lets the write that woke it go first, and then takes in its outcome too.
+const GATHERING: Duration = Duration::from_millis(5);
 /// Work that is over within this time is no change of state.
 const BRIEF: Duration = Duration::from_secs(1);
 /// How long a run may list and compare before the status of an earlier process is given up.
@@ -105,6 +107,7 @@ pub async fn run(context: Arc<Context>, mut versions: watch::Receiver<Arc<Object
                 Some(run) => run.due().await,
                 None => std::future::pending().await,
             }
+            sleep(GATHERING).await;
         };
         tokio::select! {
             biased;
