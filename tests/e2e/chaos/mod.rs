@@ -33,6 +33,9 @@ fn after_any_faults_the_copies_equal_the_model_and_nothing_was_harmed() {
             storm.calm();
             storm.settle();
         }
+        storm.delete_unseen();
+        storm.calm();
+        storm.settle();
         println!("seed {seed} passed");
     }
 }

@@ -42,7 +42,7 @@ pub struct Slot {
     pub cluster: usize,
     pub namespace: &'static str,
     prefix: &'static str,
-    source: SourceId,
+    pub source: SourceId,
 }
 
 impl Slot {

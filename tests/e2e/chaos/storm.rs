@@ -125,6 +125,22 @@ impl Storm {
         }
     }
 
+    /// Deletes a source that has a copy, so that no watch shows it and only a new list can.
+    pub fn delete_unseen(&mut self) {
+        let Some(id) = self.model.wanted().into_keys().next().map(|slot| slot.source) else {
+            return;
+        };
+        self.note(format!("the watches of {} expire", CLUSTERS[id.cluster]));
+        let relay = self.site(id.cluster).relay();
+        let expiry = relay.inject(Fault::ExpiredWatch, |call| call.is("watch", "configmaps"));
+        let _lists = relay.inject(Fault::Hold, is_full_list);
+        relay.cut_connections();
+        expiry.wait_hits(1);
+        self.delete_source(id);
+        self.history.push(self.model.clone());
+        self.faults.push((id.cluster, expiry));
+    }
+
     fn edit_rule(&mut self, index: usize) {
         self.model.rules[index].edit(&mut self.rng, self.edition);
         self.note(format!("edit {}: {:?}", RULES[index], self.model.rules[index]));
