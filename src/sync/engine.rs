@@ -114,7 +114,7 @@ impl Engine {
             Some(Fate::Unwanted(grounds)) if grounds.source_absent && !same_source => {
                 let controller =
                     judge.and_then(|judge| judge.controller(&stray.copy.owner.cluster));
-                match controller.filter(|_| grounds.suspicion.is_none()) {
+                match controller {
                     Some(controller) if controller.is_gone_for_good(stray).await => {
                         Standing::Abandoned
                     }

@@ -28,7 +28,10 @@ impl Census {
     pub(super) fn note(&mut self, party: &Party, health: &Health, needed: bool) {
         self.progress.0 += u64::from(!health.is_listing());
         self.progress.1 += 1;
-        self.out_of_sight |= matches!(health, Health::Broken(_)) && !health.lacks_kind();
+        // A duplicate is no place of its own.
+        self.out_of_sight |= matches!(health, Health::Broken(_))
+            && !health.lacks_kind()
+            && party.member.duplicate_of.is_none();
         match health {
             Health::Listing => self.listing = true,
             Health::Live => {}

@@ -96,9 +96,12 @@ impl Sources {
             .map(|(token, site)| (token.clone(), site.controller.clone()))
             .collect();
         // A name that no Cluster has may have been that of any cluster which is here under another.
-        if world.unregistered(&rule.from).next().is_some() {
-            for token in world.by_token.keys() {
-                sources.entry(token.clone()).or_default();
+        let has_unknown_name = world.unregistered(&rule.from).next().is_some();
+        for (token, party) in &world.by_token {
+            if !sources.contains_key(token)
+                && (has_unknown_name || world.may_mean(&rule.from, party))
+            {
+                sources.insert(token.clone(), None);
             }
         }
         judge.seat(Some(Bench { world: world.clone(), sources }));

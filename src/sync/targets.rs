@@ -96,8 +96,12 @@ impl Targets {
             site.feeds = feeds
                 .map(|(area, namespace)| (area.clone(), site.open.feed(&area.kind, namespace)))
                 .collect();
+            site.has_stand_in = match &self.rule {
+                Some(rule) => world.has_stand_in(&rule.to, party),
+                // Nothing is written through a duplicate, so a rule that ends does not wait for one.
+                None => party.member.duplicate_of.is_some(),
+            };
             if let Some(rule) = &self.rule {
-                site.has_stand_in = world.has_stand_in(&rule.to, party);
                 let is_stored = !engine.options.writes
                     || self
                         .areas

@@ -62,6 +62,7 @@ pub struct World {
     /// The hub and every spoke.
     pub by_token: BTreeMap<Arc<str>, Arc<Party>>,
     by_id: HashMap<String, Arc<Party>>,
+    duplicates: Vec<Arc<Party>>,
 }
 
 impl World {
@@ -95,8 +96,10 @@ impl World {
             .filter(|party| party.is_identified())
             .map(|party| (&party.identity.id, party));
         let by_id = former.chain(current).map(|(id, party)| (id.clone(), party.clone())).collect();
+        let duplicates =
+            parties.iter().filter(|party| party.member.duplicate_of.is_some()).cloned().collect();
         let by_token = parties.into_iter().map(|party| (party.token.clone(), party)).collect();
-        Self { fleet, hub, by_token, by_id }
+        Self { fleet, hub, by_token, by_id, duplicates }
     }
 
     /// The cluster that has this ID, or had it.
@@ -115,16 +118,24 @@ impl World {
             .filter(|name| **name != *self.hub.name && !self.fleet.spokes.contains_key(*name))
     }
 
-    /// Whether a set also selects the Cluster that holds a duplicate's ID, and so loses nothing by it.
-    pub fn has_stand_in(&self, set: &ClusterSet, party: &Party) -> bool {
-        let Some(holder) = party.member.duplicate_of.as_deref() else { return false };
-        let holder = self.fleet.spokes.get(holder).unwrap_or(&self.fleet.hub);
-        set.selects(&holder.name, &holder.labels, holder.is_hub)
+    /// The cluster that holds the ID of a duplicate.
+    fn holder_for(&self, duplicate: &Party) -> Option<&Arc<Party>> {
+        let name = duplicate.member.duplicate_of.as_deref()?;
+        self.by_token.get(footprint::token(name, !self.fleet.spokes.contains_key(name)).as_str())
     }
 
-    /// Whether a set may mean this cluster without selecting it. The hub outlives its Cluster, so
-    /// any name that is no longer registered may have been the hub's.
+    /// Whether a set also selects the holder of a duplicate's ID, and so loses nothing by it.
+    pub fn has_stand_in(&self, set: &ClusterSet, party: &Party) -> bool {
+        self.holder_for(party).is_some_and(|holder| holder.is_in(set))
+    }
+
+    /// Whether a set may mean this cluster without selecting it, as when it selects its duplicate.
+    /// The hub outlives its Cluster, so any name that is no longer registered may have been the hub's.
     pub fn may_mean(&self, set: &ClusterSet, party: &Party) -> bool {
+        let is_its_duplicate = |other: &Arc<Party>| {
+            self.holder_for(other).is_some_and(|holder| holder.token == party.token)
+        };
         party.member.is_hub && self.unregistered(set).next().is_some()
+            || self.duplicates.iter().filter(|other| other.is_in(set)).any(is_its_duplicate)
     }
 }

@@ -254,3 +254,41 @@ fn a_source_cluster_that_is_registered_again_under_another_name_keeps_its_copies
     world.config_map_rule("pull", &rule("west"));
     copies.wait_gone("a");
 }
+
+#[test]
+fn a_rule_that_names_a_duplicate_keeps_its_copies_and_one_that_selects_both_can_end() {
+    let world = World::new();
+    let east = world.spoke("east");
+    let _daemon = world.start();
+    world.wait_cluster("east", "Ready");
+    world.spoke_with("twin").on_server_of(&east).register();
+    world.wait_cluster("twin", "Failed");
+    let rule = |name: &str, route: &str, policy: &str| {
+        let entry = format!("{{match: [{{objectKey: {{namespace: $NS, name: {name}}}}}]}}");
+        let kind = "groupVersionKind: {version: v1, kind: ConfigMap}";
+        world.rule(name, &format!("{{{kind}, {route}, policy: {{{policy}}}, rules: [{entry}]}}"));
+    };
+    east.apply(&config_map("pulled", "1"));
+    world.hub.apply(&config_map("pushed", "1"));
+    let route_both = |cluster: &str| {
+        let policy = "deletionDelay: 0s";
+        rule("pulled", &format!("from: {{clusters: [{cluster}]}}"), policy);
+        rule("pushed", &format!("from: {{local: true}}, to: {{clusters: [{cluster}]}}"), policy);
+    };
+    let copies = || [world.hub.config_maps().get("pulled"), east.config_maps().get("pushed")];
+    route_both("east");
+    eventually("both are copied", || copies().iter().all(Option::is_some));
+    let before = copies();
+
+    route_both("twin");
+    for name in ["pulled", "pushed"] {
+        world.wait_problem(name, "ClusterUnavailable");
+    }
+    stays("the copies stay", Duration::from_secs(1), || copies() == before);
+
+    rule("pushed", "from: {local: true}, to: {clusterSelector: {}}", "onRuleDelete: Delete");
+    world.wait_ready("pushed");
+    world.hub.rules().delete("pushed");
+    world.hub.rules().wait_gone("pushed");
+    assert_eq!(east.config_maps().get("pushed"), None);
+}

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use h2::client::{Builder, SendRequest};
-use h2::{Ping, PingPong, Reason, RecvStream};
+use h2::{Ping, PingPong, RecvStream};
 use tokio::time::{sleep, timeout};
 
 use super::connection::{Outgoing, SendError};
@@ -80,15 +80,8 @@ impl Http2 {
 
 /// The next part of a body. Dropping the future loses nothing.
 pub async fn chunk(body: &mut RecvStream) -> Result<Option<Bytes>, h2::Error> {
-    match body.data().await.transpose() {
-        Ok(Some(data)) => {
-            _ = body.flow_control().release_capacity(data.len());
-            Ok(Some(data))
-        }
-        // How a server ends a stream whose request it did not need to read in full.
-        Err(error) if error.is_reset() && error.reason() == Some(Reason::NO_ERROR) => Ok(None),
-        ended => ended,
-    }
+    let data = body.data().await.transpose()?;
+    Ok(data.inspect(|data| _ = body.flow_control().release_capacity(data.len())))
 }
 
 async fn falls_silent(pings: Option<PingPong>, has_answered: Arc<AtomicBool>) {

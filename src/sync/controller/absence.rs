@@ -14,6 +14,8 @@ use crate::sync::judge::{Fate, Grounds, Stray};
 use crate::sync::placement::Reach;
 
 const DISCOVERY_RETRY: Duration = Duration::from_secs(3);
+/// How long a target's worker may wait for a source cluster.
+const WORKER_PATIENCE: Duration = Duration::from_secs(2);
 
 /// Whether the source still has the kind. Only discovery, read after an absence, tells.
 #[derive(Default)]
@@ -134,7 +136,9 @@ impl Controller {
 
     /// Whether an absent source has had its time to return, and has not.
     pub async fn is_gone_for_good(&self, stray: &Stray<'_>) -> bool {
+        let read =
+            tokio::time::timeout(WORKER_PATIENCE, self.confirm_absent(&stray.copy.source.key));
         stray.released.is_none_or(|release| release.at.elapsed() >= self.rule.policy.deletion_delay)
-            && self.confirm_absent(&stray.copy.source.key).await == Ok(true)
+            && read.await == Ok(Ok(true))
     }
 }
