@@ -5,7 +5,9 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
+use h2::client::SendRequest;
 use http::Request;
+use http::header::CONTENT_LENGTH;
 use http_body_util::BodyExt;
 use kubeferry_lab::{Client, runtime};
 use serde_json::{Value, json};
@@ -21,13 +23,62 @@ fn path(client: &Client, name: &str) -> String {
     client.config_maps().path(name).expect("ConfigMaps are served")
 }
 
-pub fn create(client: &Client, object: &Value) -> Request<Bytes> {
-    client.request("POST", &path(client, ""), "application/json", object.to_string())
+/// One HTTP/2 connection that sends as the daemon does: headers and body in one write.
+#[derive(Clone)]
+pub struct Line {
+    client: Client,
+    sender: SendRequest<Bytes>,
+}
+
+impl Line {
+    pub fn to(client: Client) -> Self {
+        let url = client.request("GET", "/", "", "").uri().clone();
+        let sender = runtime().block_on(async {
+            let stream = client.transport().dial_http2(&url).await.expect("cannot connect");
+            let mut builder = h2::client::Builder::new();
+            let handshake = builder.initial_connection_window_size(1 << 30).handshake(stream);
+            let (sender, driver) = handshake.await.expect("the server does not speak HTTP/2");
+            tokio::spawn(driver);
+            sender
+        });
+        Self { client, sender }
+    }
+
+    pub fn create(&self, object: &Value) -> Creation {
+        self.prepare("POST", &path(&self.client, ""), "application/json", object.to_string())
+    }
+
+    fn prepare(&self, method: &str, path: &str, media_type: &str, body: String) -> Creation {
+        let (mut head, body) = self.client.request(method, path, media_type, body).into_parts();
+        head.headers.insert(CONTENT_LENGTH, body.len().into());
+        Creation { sender: self.sender.clone(), head: Request::from_parts(head, ()), body }
+    }
+}
+
+/// A request that makes an object.
+pub struct Creation {
+    sender: SendRequest<Bytes>,
+    head: Request<()>,
+    body: Bytes,
+}
+
+impl Creation {
+    async fn send(mut self) {
+        let (response, mut stream) =
+            self.sender.send_request(self.head, false).expect("cannot send");
+        stream.send_data(self.body, true).expect("cannot send");
+        let mut response = response.await.expect("the server did not answer");
+        let mut answer = Vec::new();
+        while let Some(data) = response.body_mut().data().await {
+            answer.extend_from_slice(&data.expect("the answer was cut short"));
+        }
+        assert_eq!(response.status(), 201, "{}", String::from_utf8_lossy(&answer));
+    }
 }
 
 /// Sends the applies that the daemon would, with no source to read and no copy to watch.
 pub struct BareWriter {
-    target: Client,
+    line: Line,
     body: String,
     name: String,
 }
@@ -41,36 +92,30 @@ impl BareWriter {
             "name": name, "namespace": made["namespace"], "resourceVersion": "1",
             "labels": made["labels"], "annotations": made["annotations"],
         });
-        Self { target, body: copy.to_string(), name: name.into() }
+        Self { line: Line::to(target), body: copy.to_string(), name: name.into() }
     }
 
     /// The same, writing to another namespace.
     pub fn within(self, namespace: &str) -> Self {
         let field = |namespace| format!(r#""namespace":"{namespace}""#);
         let body = self.body.replace(&field(NAMESPACE), &field(namespace));
-        Self { target: self.target.within(namespace), body, ..self }
+        Self { line: Line::to(self.line.client.within(namespace)), body, ..self }
     }
 
-    pub fn apply(&self, name: &str) -> Request<Bytes> {
-        let path = path(&self.target, name) + "?fieldManager=kubeferry&force=true";
+    pub fn apply(&self, name: &str) -> Creation {
+        let path = path(&self.line.client, name) + "?fieldManager=kubeferry&force=true";
         let body = self.body.replace(&self.name, name);
-        self.target.request("PATCH", &path, "application/apply-patch+yaml", body)
+        self.line.prepare("PATCH", &path, "application/apply-patch+yaml", body)
     }
 
     /// Creates all, and gives the seconds that it took.
     pub fn write(&self, names: impl Iterator<Item = String>) -> f64 {
         let requests: Vec<_> = names.map(|name| self.apply(&name)).collect();
-        let (target, start) = (self.target.clone(), Instant::now());
-        let writing = stream::iter(requests)
-            .for_each_concurrent(CONCURRENCY, move |request| send(target.clone(), request));
+        let start = Instant::now();
+        let writing = stream::iter(requests).for_each_concurrent(CONCURRENCY, Creation::send);
         runtime().block_on(runtime().spawn(writing)).expect("a write failed");
         start.elapsed().as_secs_f64()
     }
-}
-
-async fn send(client: Client, request: Request<Bytes>) {
-    let reply = client.transport().exchange(request).await.expect("the server did not answer");
-    assert_eq!(reply.code, 201, "{}", reply.text);
 }
 
 /// A watch that tells when each of its events arrived.
@@ -99,12 +144,11 @@ impl Stopwatch {
     }
 
     /// The milliseconds from sending a request, to any server, until the next event here.
-    pub fn time(&self, server: &Client, request: Request<Bytes>) -> f64 {
+    pub fn time(&self, creation: Creation) -> f64 {
         assert!(self.arrivals.try_recv().is_err(), "an event came that nothing here caused");
-        let server = server.clone();
         let sending = runtime().spawn(async move {
             let start = Instant::now();
-            send(server, request).await;
+            creation.send().await;
             start
         });
         let start = runtime().block_on(sending).expect("a write failed");

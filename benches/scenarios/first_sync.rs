@@ -10,7 +10,7 @@ use crate::Options;
 use crate::report::{Figure, median};
 use crate::stage::{ELSEWHERE, NAMESPACE, Pair, alternate, item_name, source};
 use crate::usage::{Served, Usage};
-use crate::wire::{BareWriter, Stopwatch};
+use crate::wire::{BareWriter, Line, Stopwatch};
 
 const MANY: usize = 10_000;
 const FEW: usize = MANY / 10;
@@ -29,6 +29,8 @@ struct Sync {
     requests: f64,
     cpu: f64,
     memory: f64,
+    /// The peak, less what the daemon took before it had a rule.
+    growth: f64,
     idle_latency: f64,
     live_latency: f64,
 }
@@ -45,9 +47,10 @@ struct Round {
 /// The clock runs from making the rule to the answer to the last write.
 fn sync(pair: &Pair, namespace: &str, copies: usize) -> Sync {
     let daemon = pair.daemon();
+    let (without_rules, hub) = (daemon.usage.memory(), Line::to(pair.hub.client()));
     pair.push(NAMESPACE, LIVE);
     let live_copies = Stopwatch::on(&pair.target(), LIVE);
-    let idle: Vec<_> = (0..IDLE_SAMPLES).map(|_| through_daemon(pair, &live_copies)).collect();
+    let idle: Vec<_> = (0..IDLE_SAMPLES).map(|_| through_daemon(&hub, &live_copies)).collect();
     let (served, server) = (Served::by(&pair.spoke), Usage::of_server(&pair.spoke));
     pair.settle();
 
@@ -55,7 +58,7 @@ fn sync(pair: &Pair, namespace: &str, copies: usize) -> Sync {
     pair.push(namespace, SET);
     let live_change = |index| {
         daemon.wait_writes(IDLE_SAMPLES + copies * index / (LIVE_SAMPLES + 1));
-        through_daemon(pair, &live_copies)
+        through_daemon(&hub, &live_copies)
     };
     let live: Vec<_> = (1..=LIVE_SAMPLES).map(live_change).collect();
     let all = IDLE_SAMPLES + copies + LIVE_SAMPLES;
@@ -70,6 +73,7 @@ fn sync(pair: &Pair, namespace: &str, copies: usize) -> Sync {
         requests: Served::by(&pair.spoke).requests(&[]) - served.requests(&[]),
         cpu: daemon.usage.cpu() - cpu,
         memory: daemon.usage.peak_memory(),
+        growth: daemon.usage.peak_memory() - without_rules,
         idle_latency: median(&idle),
         live_latency: median(&live),
     };
@@ -191,7 +195,9 @@ fn figures(rounds: &[Round]) -> Vec<Figure> {
             it.bare.seconds / it.few_bare.seconds
         }),
         figure("Ten times the objects: the daemon's CPU", "×", |it| it.many.cpu / it.few.cpu),
-        figure("Ten times the objects: peak memory", "×", |it| it.many.memory / it.few.memory)
-            .at_most(10.0),
+        figure("Ten times the objects: memory above idle", "×", |it| {
+            it.many.growth / it.few.growth
+        })
+        .at_most(10.0),
     ]
 }

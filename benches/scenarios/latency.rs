@@ -8,7 +8,7 @@ use anyhow::Result;
 use crate::Options;
 use crate::report::{Figure, median, percentile};
 use crate::stage::{ELSEWHERE, ITEM, NAMESPACE, Pair, alternate, source};
-use crate::wire::{self, BareWriter, Stopwatch};
+use crate::wire::{BareWriter, Line, Stopwatch};
 
 /// The set of the sources that are timed.
 pub const LIVE: &str = "live";
@@ -21,10 +21,9 @@ fn new_name() -> String {
 }
 
 /// Creates a source, and gives the milliseconds until the spoke's watch showed its copy.
-pub fn through_daemon(pair: &Pair, copies: &Stopwatch) -> f64 {
+pub fn through_daemon(hub: &Line, copies: &Stopwatch) -> f64 {
     sleep(PAUSE);
-    let hub = pair.hub.client();
-    copies.time(&hub, wire::create(&hub, &source(&new_name(), LIVE, "")))
+    copies.time(hub.create(&source(&new_name(), LIVE, "")))
 }
 
 pub fn run(options: &Options) -> Result<Vec<Figure>> {
@@ -40,17 +39,16 @@ pub fn run(options: &Options) -> Result<Vec<Figure>> {
     let bare = BareWriter::like(target.clone(), &model).within(ELSEWHERE);
     let [copies, created, applied] =
         [&target, &elsewhere, &target.within(ELSEWHERE)].map(|client| Stopwatch::on(client, LIVE));
+    let [hub, elsewhere] = [pair.hub.client(), elsewhere].map(Line::to);
     let directly = || {
         sleep(PAUSE);
         let name = new_name();
-        let create = created.time(&elsewhere, wire::create(&elsewhere, &source(&name, LIVE, "")));
-        create + applied.time(&target, bare.apply(&name))
+        let create = created.time(elsewhere.create(&source(&name, LIVE, "")));
+        create + applied.time(bare.apply(&name))
     };
     pair.settle();
     let round = |_| -> (Vec<f64>, Vec<f64>) {
-        (0..SAMPLES)
-            .map(|turn| alternate(turn, || through_daemon(&pair, &copies), directly))
-            .unzip()
+        (0..SAMPLES).map(|turn| alternate(turn, || through_daemon(&hub, &copies), directly)).unzip()
     };
     let rounds: Vec<_> = (0..options.rounds).map(round).collect();
     let p99 = |samples| percentile(samples, 0.99);

@@ -19,20 +19,23 @@ pub fn run(options: &Options) -> Result<Vec<Figure>> {
         let object = |index| source(&item_name(index), &set(index % rules), "");
         pair.hub.client().within(namespace).apply_all((0..rules * OBJECTS_EACH).map(object));
     }
+    let without_rules = pair.daemon().usage.memory();
     let sync = |namespace, rules| {
         pair.reset();
         (0..rules).for_each(|index| pair.push(namespace, &set(index)));
         let start = Instant::now();
         let daemon = pair.daemon();
         daemon.wait_writes(rules * OBJECTS_EACH);
-        (start.elapsed().as_secs_f64(), daemon.usage.peak_memory())
+        (start.elapsed().as_secs_f64(), daemon.usage.peak_memory() - without_rules)
     };
     let round = |round| alternate(round, || sync(NAMESPACE, MANY), || sync(ELSEWHERE, FEW));
     let rounds: Vec<_> = (0..options.rounds).map(round).collect();
     Ok(vec![
         Figure::of("Ten times the rules: time", "×", &rounds, |(many, few)| many.0 / few.0)
             .at_most(10.0),
-        Figure::of("Ten times the rules: peak memory", "×", &rounds, |(many, few)| many.1 / few.1)
-            .at_most(10.0),
+        Figure::of("Ten times the rules: memory above idle", "×", &rounds, |(many, few)| {
+            many.1 / few.1
+        })
+        .at_most(10.0),
     ])
 }

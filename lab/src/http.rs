@@ -1,17 +1,21 @@
 //! HTTP for blocking callers, on a runtime of the lab's own.
 
-use std::sync::{LazyLock, mpsc};
+use std::sync::{Arc, LazyLock, mpsc};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use bytes::Bytes;
-use http::{Request, Response};
+use http::{Request, Response, Uri};
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::{self, connect::HttpConnector};
 use hyper_util::rt::TokioExecutor;
+use rustls::ClientConfig;
+use tokio::net::TcpStream;
 use tokio::runtime::Runtime;
+use tokio_rustls::TlsConnector;
+use tokio_rustls::client::TlsStream;
 
 use crate::pki;
 
@@ -42,7 +46,10 @@ pub struct Reply {
 
 /// A pool of connections; clones share it.
 #[derive(Clone)]
-pub struct Transport(legacy::Client<HttpsConnector<HttpConnector>, Full<Bytes>>);
+pub struct Transport {
+    pool: legacy::Client<HttpsConnector<HttpConnector>, Full<Bytes>>,
+    tls: Arc<ClientConfig>,
+}
 
 impl Transport {
     /// For plain HTTP, and for HTTPS servers that this authority signed.
@@ -50,14 +57,29 @@ impl Transport {
         let mut tcp = HttpConnector::new();
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
-        let tls = HttpsConnectorBuilder::new().with_tls_config(pki::client_config(authority_pem));
-        let connector = tls.https_or_http().enable_all_versions().wrap_connector(tcp);
-        Self(legacy::Client::builder(TokioExecutor::new()).build(connector))
+        let tls = pki::client_config(authority_pem);
+        let builder = HttpsConnectorBuilder::new().with_tls_config(tls.clone());
+        let connector = builder.https_or_http().enable_all_versions().wrap_connector(tcp);
+        Self {
+            pool: legacy::Client::builder(TokioExecutor::new()).build(connector),
+            tls: Arc::new(tls),
+        }
+    }
+
+    /// Opens a connection outside the pool, for a caller that speaks HTTP/2 by itself.
+    pub async fn dial_http2(&self, url: &Uri) -> Result<TlsStream<TcpStream>> {
+        let address = url.authority().context("the URL has no host")?;
+        let tcp = TcpStream::connect(address.as_str()).await?;
+        tcp.set_nodelay(true)?;
+        let mut tls = ClientConfig::clone(&self.tls);
+        tls.alpn_protocols = vec![b"h2".into()];
+        let name = address.host().to_owned().try_into()?;
+        Ok(TlsConnector::from(Arc::new(tls)).connect(name, tcp).await?)
     }
 
     /// Sends a request and returns once the response begins.
     pub async fn open(&self, request: Request<Bytes>) -> Result<Response<Incoming>> {
-        Ok(self.0.request(request.map(Full::new)).await?)
+        Ok(self.pool.request(request.map(Full::new)).await?)
     }
 
     /// Sends a request and reads the whole response.
