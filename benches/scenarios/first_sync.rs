@@ -138,6 +138,8 @@ pub fn run(options: &Options) -> Result<Vec<Figure>> {
     };
     let without = |writer: &BareWriter, copies| {
         reset(&pair);
+        // The watch that times live changes costs the server something, so both sides have it.
+        let _live_copies = Stopwatch::on(&pair.target(), LIVE);
         let server = Usage::of_server(&pair.spoke);
         let before = server.cpu();
         Cost {
