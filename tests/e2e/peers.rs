@@ -110,3 +110,28 @@ fn three_peers_learn_of_each_other_share_rules_and_go_quiet() {
     b.config_maps().delete("from-b");
     sites.iter().for_each(|site| site.config_maps().wait_gone("from-b"));
 }
+
+#[test]
+fn a_peer_whose_cluster_came_before_its_secret_gets_that_from_a_relay() {
+    let world = World::new();
+    let (relay, late) = (world.spoke("relay"), world.spoke_with("late").unregistered());
+    let mut own = secret("late", "kubeconfig", late.kubeconfig().to_string());
+    late.apply(&own);
+    let owner = "cluster-registry.k8s.cisco.com/resource-owner-cluster-id";
+    own["metadata"]["annotations"] = json!({owner: late.cluster_id()});
+    relay.apply(&own);
+    let mut cluster = world.cluster("late");
+    let reference = json!({"namespace": world.ns, "name": "late"});
+    cluster["spec"] = json!({"clusterID": late.cluster_id(), "authInfo": {"secretRef": reference}});
+    world.hub.apply(&cluster);
+    let _daemon = world.start();
+    world.wait_cluster("late", "InvalidAuthInfo");
+
+    let kind = "groupVersionKind: {version: v1, kind: Secret}";
+    world.rule("secrets", &format!("{{{kind}, rules: [{{match: [{{namespaces: [$NS]}}]}}]}}"));
+    world.wait_cluster("late", "Ready");
+    late.secrets().patch("late", &json!({"metadata": {"labels": {"edition": "2"}}}));
+    world.hub.secrets().wait("late", |copy| copy["metadata"]["labels"]["edition"] == "2");
+    world.wait_ready("secrets");
+    world.hub.audit().verb("delete").resource("secrets").assert_none();
+}

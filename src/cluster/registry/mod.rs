@@ -61,6 +61,8 @@ pub struct Member {
     pub id: Option<String>,
     /// The name of the Cluster that holds this one's ID.
     pub duplicate_of: Option<Arc<str>>,
+    /// The Secret that it refers to, while the hub is known to lack that.
+    pub missing_secret: Option<Key>,
     pub former_ids: Vec<String>,
     pub labels: StringMap,
     /// The Cluster without its managedFields, resourceVersion and component checks. It keeps its

@@ -59,6 +59,7 @@ impl Roster {
             name: UNREGISTERED_NAME.into(),
             id: Some(hub.id.clone()),
             duplicate_of: None,
+            missing_secret: None,
             former_ids: Vec::new(),
             labels: StringMap::new(),
             object: Arc::new(json!({
@@ -193,7 +194,10 @@ impl Roster {
                 is_contested: rivals.is_some_and(|names| names.len() > 1),
                 course,
             });
-            match entry.member((is_local && older.is_none()).then_some(&context.hub), older) {
+            let is_missing = |key: &Key| matches!(self.secrets.get(key), Lookup::Absent);
+            let missing_secret = entry.record.secret().filter(is_missing);
+            let as_hub = (is_local && older.is_none()).then_some(&context.hub);
+            match entry.member(as_hub, older, missing_secret) {
                 member if member.is_hub => hub = member,
                 member => _ = spokes.insert(member.name.clone(), member),
             }
@@ -272,13 +276,19 @@ impl Entry {
         self.link.set_state(State::Closed(ApiError::unavailable(reason)));
     }
 
-    fn member(&mut self, hub: Option<&Hub>, older: Option<&Arc<str>>) -> Arc<Member> {
+    fn member(
+        &mut self,
+        hub: Option<&Hub>,
+        older: Option<&Arc<str>>,
+        missing_secret: Option<Key>,
+    ) -> Arc<Member> {
         let (record, link) = (&self.record, hub.map_or(&self.link, |hub| &hub.link));
         let is_current = |member: &Arc<Member>| {
             Arc::ptr_eq(&member.object, &record.view)
                 && Arc::ptr_eq(&member.link, link)
                 && member.id == self.held_id
                 && member.duplicate_of.as_ref() == older
+                && member.missing_secret == missing_secret
         };
         let member = self.member.take().filter(is_current).unwrap_or_else(|| {
             // Another cluster cannot hand the hub a past, nor stop it from being a target.
@@ -287,6 +297,7 @@ impl Entry {
                 name: record.name().into(),
                 id: self.held_id.clone(),
                 duplicate_of: older.cloned(),
+                missing_secret,
                 former_ids: if speaks_for_hub { Vec::new() } else { record.former_ids().into() },
                 labels: record.object.labels.clone(),
                 object: record.view.clone(),

@@ -351,7 +351,12 @@ impl Inner {
             .as_ref()
             .and_then(|lineage| self.surroundings.world.find(&lineage.cluster));
         origin.is_some_and(|origin| {
-            origin.token != self.from.token && self.surroundings.sources.contains(&origin.token)
+            // Without its Secret the origin cannot be read, so only a relay can bring that.
+            let opens_origin = source.slot.kind.is_secret()
+                && origin.member.missing_secret.as_ref() == Some(&source.slot.key);
+            origin.token != self.from.token
+                && self.surroundings.sources.contains(&origin.token)
+                && !opens_origin
         })
     }
 }
