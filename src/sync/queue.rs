@@ -123,6 +123,13 @@ impl<K: Clone + Ord + Hash> Queue<K> {
         is_free
     }
 
+    /// The worker now reads all that is known of its key, so pushes until now need no further turn.
+    pub fn catch_up(&mut self, key: &K) {
+        if let Some(again) = self.active.get_mut(key) {
+            *again = None;
+        }
+    }
+
     pub fn finish(&mut self, key: &K) {
         self.failing.retain(|failing| failing != key);
         if let Some(Some(lane)) = self.active.remove(key) {
@@ -186,6 +193,17 @@ mod tests {
         assert!(queue.pop(now).is_none() && !queue.seize(&'a'));
         queue.finish(&'a');
         assert_eq!(drain(&mut queue, now), "a");
+    }
+
+    #[test]
+    fn a_push_before_the_worker_has_looked_asks_for_no_second_turn() {
+        let (mut queue, now) = (Queue::default(), Instant::now());
+        queue.push(&'a', Lane::Bulk);
+        assert_eq!(queue.pop(now), Some('a'));
+        queue.push(&'a', Lane::Bulk);
+        queue.catch_up(&'a');
+        queue.finish(&'a');
+        assert_eq!(drain(&mut queue, now), "");
     }
 
     #[test]

@@ -59,7 +59,7 @@ pub async fn dispatch(engine: Arc<Engine>, ledger: Arc<Ledger>) {
 pub async fn attend(engine: &Engine, ledger: &Ledger, slot: &Slot) -> (Outcome, Option<Rehearsed>) {
     let mut reads = 0;
     loop {
-        let Some(case) = ledger.case(slot).filter(|case| !case.claims.is_empty()) else {
+        let Some(case) = ledger.take_up(slot).filter(|case| !case.claims.is_empty()) else {
             return (Outcome::default(), None);
         };
         if case.resource.is_none() {

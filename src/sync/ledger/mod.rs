@@ -187,6 +187,13 @@ impl Ledger {
         self.book.lock().case(slot)
     }
 
+    /// The case for the worker whose turn it is, which thereby answers every push so far.
+    pub fn take_up(&self, slot: &Slot) -> Option<Case> {
+        let mut book = self.book.lock();
+        book.queue.catch_up(slot);
+        book.case(slot)
+    }
+
     /// Ends the turn that [`Self::next`] or [`Self::seize`] began.
     pub fn finish(&self, slot: &Slot, outcome: Outcome) {
         let mut book = self.book.lock();
