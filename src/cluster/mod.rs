@@ -18,7 +18,7 @@ mod registry;
 mod requests;
 mod transport;
 
-pub use backoff::Backoff;
+pub use backoff::{Backoff, jitter};
 pub use credentials::{CredentialSecret, parse_server};
 pub use discovery::Resource;
 pub use error::{ApiError, ErrorKind};
@@ -27,3 +27,4 @@ pub use hub::{ConnectError, Hub, UNREGISTERED_NAME, connect_hub, connect_stored}
 pub use link::{Link, LinkOptions};
 pub use registry::{Fleet, Member, Registry, RegistryOptions, cluster_kind, secret_kind};
 pub use requests::WriteOptions;
+pub use transport::holding;

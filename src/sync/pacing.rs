@@ -8,6 +8,7 @@ use governor::clock::Clock;
 use governor::{DefaultKeyedRateLimiter, Quota};
 use tokio::time::Instant;
 
+use crate::cluster::jitter;
 use crate::metrics;
 use crate::object::Slot;
 use crate::plan::trouble::Trouble;
@@ -18,7 +19,7 @@ const MAX_BACKOFF: Duration = Duration::from_secs(30);
 /// The wait after this many failures in a row: from 100 ms to 30 s, with jitter.
 pub fn backoff(failures: u32) -> Duration {
     let full = FIRST_BACKOFF.saturating_mul(2u32.saturating_pow(failures)).min(MAX_BACKOFF);
-    full.mul_f64(0.5 + fastrand::f64() / 2.0).max(FIRST_BACKOFF)
+    jitter(full, 0.5).max(FIRST_BACKOFF)
 }
 
 /// The limit on writes to each copy in one target.

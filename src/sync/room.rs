@@ -10,6 +10,8 @@ use std::time::Duration;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use crate::cluster::holding;
+
 const SHARED_PLACES: usize = 512;
 /// A write that takes longer goes on without its shared place, so hanging targets cannot keep them.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -51,14 +53,8 @@ impl Room {
 }
 
 impl Place {
-    pub async fn hold_for<T>(self, mut work: Pin<&mut impl Future<Output = T>>) -> T {
-        if self.is_shared {
-            if let Ok(done) = tokio::time::timeout(PATIENCE, &mut work).await {
-                return done;
-            }
-            drop(self);
-        }
-        work.await
+    pub async fn hold_for<T>(self, work: Pin<&mut impl Future<Output = T>>) -> T {
+        if self.is_shared { holding(self, PATIENCE, work).await } else { work.await }
     }
 }
 

@@ -43,7 +43,15 @@ pub async fn in_turn<T>(
     work: impl Future<Output = T>,
 ) -> T {
     let permit = permits.acquire().await;
-    let mut work = Box::pin(work);
+    holding(permit, patience, Box::pin(work)).await
+}
+
+/// Runs `work` to its end, and keeps the permit for `patience` at most.
+pub async fn holding<T>(
+    permit: impl Sized,
+    patience: Duration,
+    mut work: impl Future<Output = T> + Unpin,
+) -> T {
     if let Ok(done) = tokio::time::timeout(patience, &mut work).await {
         return done;
     }
