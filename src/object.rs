@@ -219,6 +219,15 @@ impl Object {
         self.value.get_or_init(parse).as_ref().map_err(Clone::clone)
     }
 
+    /// [`Self::value`], or null for an object that cannot be parsed.
+    pub fn body(&self) -> &Value {
+        self.value().unwrap_or(&Value::Null)
+    }
+
+    pub fn generation(&self) -> Option<i64> {
+        self.body()["metadata"]["generation"].as_i64()
+    }
+
     /// The object as JSON text without managedFields: the form in which a source is held, shared
     /// by all who ask.
     pub fn compact(&self) -> Result<&Arc<str>, ObjectError> {

@@ -8,12 +8,13 @@ use clap::Args;
 use super::consent::ConsentArgs;
 use super::join::SpokeArgs;
 use super::join::account::Account;
-use super::join::entry::{exposure, secret_of, sole_secret_of};
+use super::join::entry::{exposure, sole_secret_of};
 use super::output::{self, one_line};
 use super::session::{self, FleetArgs, HubArgs, IdleNamespace, Session, cluster_id, failed};
 use crate::cluster::{ErrorKind, WriteOptions, cluster_kind, secret_kind};
 use crate::names;
 use crate::object::Object;
+use crate::plan::source::secret_of;
 
 pub const AFTER_HELP: &str = "\
 It deletes the Cluster, and what `join` made for it: the Secret in the hub and the ServiceAccount in \
@@ -57,13 +58,15 @@ pub async fn run(hub: &HubArgs, arguments: LeaveArgs) -> Result<ExitCode> {
             "warning: --import={source} made this Cluster, and makes it again for as long as its Secret is there"
         ));
     }
-    exposure(&session, cluster, &clusters).await?.iter().for_each(output::note);
     let secret = match sole_secret_of(cluster, &clusters).filter(|_| account.is_some()) {
         Some(key) => session::get(&session.hub.link, &secret_kind(), &key).await,
         None => Ok(None),
     };
     let secret = secret.map_err(|error| failed("read the cluster's Secret", &error))?;
     let secret = secret.filter(|secret| secret.labels.contains_key(names::JOINED));
+    if secret.is_none() {
+        exposure(&session, cluster, &clusters).await?.iter().for_each(output::note);
+    }
     // The Cluster first: while its Secret is missing, a pulled one could take its place.
     let in_hub: Vec<&Object> = [&**cluster].into_iter().chain(&secret).collect();
     for object in &in_hub {
@@ -88,7 +91,7 @@ pub async fn run(hub: &HubArgs, arguments: LeaveArgs) -> Result<ExitCode> {
         delete(&session, object, false).await?;
         report(&format!("Deleted {} {} in the hub.", object.kind.group_kind.name(), object.key))?;
     }
-    match (&account, secret_of(cluster)) {
+    match (&account, secret_of(cluster.body())) {
         (Some(account), _) if arguments.keep_account => {
             output::note(format_args!("ServiceAccount {} stays valid in {name}.", account.key()));
         }

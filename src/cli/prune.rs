@@ -13,7 +13,7 @@ use super::consent::ConsentArgs;
 use super::kinds;
 use super::output::{self, OutputArgs, Progress};
 use super::row::{Action, CopyRow, ProblemRow, copies, deletion_table};
-use super::session::{Clusters, FleetArgs, HubArgs, Session, body, cluster_id};
+use super::session::{Clusters, FleetArgs, HubArgs, Session, cluster_id};
 use crate::cluster::{ApiError, ErrorKind, Member, Query, Resource, WriteOptions, cluster_kind};
 use crate::daemon::{rule_kind, values};
 use crate::names;
@@ -231,7 +231,7 @@ impl Register {
                 id = clusters.member(&name).ok().and_then(|member| member.id.clone());
             }
             unidentified.extend(id.is_none().then(|| name.clone()));
-            let former = body(&cluster)["spec"]["formerIDs"].as_array().into_iter().flatten();
+            let former = cluster.body()["spec"]["formerIDs"].as_array().into_iter().flatten();
             let former = former.filter_map(|id| id.as_str().map(String::from));
             names_by_id.extend(former.chain(id).map(|id| (id, name.clone())));
         }

@@ -231,19 +231,14 @@ fn unknown(noun: &str, name: &str, known: Vec<&str>) -> anyhow::Error {
     anyhow!("the hub has no {noun} named {name:?}; {remedy}")
 }
 
-/// An object that the server sent, or null if it is past our limits.
-pub fn body(object: &Object) -> &Value {
-    object.value().unwrap_or(&Value::Null)
-}
-
 /// What a rule says, whether or not it runs.
 pub fn compiled(rule: &Object) -> Option<Rule> {
-    intent::compile(rule, &body(rule)["spec"]).ok()
+    intent::compile(rule, &rule.body()["spec"]).ok()
 }
 
 /// The ID that a Cluster is bound to, if it has one yet.
 pub fn cluster_id(cluster: &Object) -> Option<&str> {
-    let (spec, status) = (&body(cluster)["spec"], &body(cluster)["status"]);
+    let (spec, status) = (&cluster.body()["spec"], &cluster.body()["status"]);
     let is_former = |id: &&Value| spec["formerIDs"].as_array().is_some_and(|ids| ids.contains(id));
     let ids = [Some(&spec["clusterID"]), Some(&status["clusterID"]).filter(|id| !is_former(id))];
     ids.into_iter().flatten().filter_map(Value::as_str).find(|id| !id.is_empty())

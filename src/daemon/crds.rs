@@ -85,7 +85,7 @@ impl Definition {
     fn check(&self, installed: Option<&Object>) -> Result<(), CrdError> {
         let name = self.name.clone();
         let Some(installed) = installed else { return Err(CrdError::Absent(name)) };
-        let crd = installed.value().unwrap_or(&Value::Null);
+        let crd = installed.body();
         if let Some(field) = self.field_missing_from(&Self::of(crd)) {
             return Err(CrdError::Outdated { name, field: field.clone() });
         }
@@ -125,8 +125,7 @@ pub async fn install(hub: &Link) -> Result<(), CrdError> {
     for mut crd in api::crds() {
         let ours = Definition::of(&crd);
         let installed = hub.get(&resource(), &ours.key()).await.map_err(ours.failed("read"))?;
-        let before =
-            installed.as_ref().and_then(|installed| installed.value().ok()).unwrap_or(&Value::Null);
+        let before = installed.as_ref().map_or(&Value::Null, |installed| installed.body());
         let theirs = Definition::of(before);
         if theirs.is_newer_than(&ours) {
             info!(crd = ours.name, "left a newer CRD as it is");

@@ -158,8 +158,8 @@ impl RuleTask {
         if rule.revision() >= self.rule.revision() {
             return self.adopt(rule);
         }
-        self.heard_older |= (generation(&rule), &rule.annotations)
-            != (generation(&self.rule), &self.rule.annotations);
+        self.heard_older |= (rule.generation(), &rule.annotations)
+            != (self.rule.generation(), &self.rule.annotations);
     }
 
     fn adopt(&mut self, rule: Arc<Object>) {
@@ -177,7 +177,11 @@ impl RuleTask {
     }
 
     fn current_basis(&self) -> Option<(i64, bool, bool)> {
-        Some((generation(&self.rule), self.rule.terminating, self.rule.arrived_by_sync()))
+        Some((
+            self.rule.generation().unwrap_or_default(),
+            self.rule.terminating,
+            self.rule.arrived_by_sync(),
+        ))
     }
 
     fn step(&mut self) -> Option<Report> {
@@ -216,7 +220,7 @@ impl RuleTask {
         let mut status = rule_status::describe(
             &self.intent,
             report.as_ref(),
-            generation(&self.rule),
+            self.rule.generation().unwrap_or_default(),
             &self.stored,
         );
         (status.footprint, status.deletions) =
@@ -359,11 +363,7 @@ enum Due {
     Now,
 }
 
-fn generation(rule: &Object) -> i64 {
-    rule.value().ok().and_then(|value| value["metadata"]["generation"].as_i64()).unwrap_or_default()
-}
-
 fn finalizers(rule: &Object) -> Vec<&str> {
-    let listed = rule.value().ok().and_then(|value| value["metadata"]["finalizers"].as_array());
+    let listed = rule.body()["metadata"]["finalizers"].as_array();
     listed.into_iter().flatten().filter_map(Value::as_str).collect()
 }

@@ -55,7 +55,7 @@ impl Intent {
 
 /// Whether the rule says `onRuleDelete: Delete`.
 pub fn deletes_copies(rule: &Object) -> bool {
-    rule.value().is_ok_and(|value| value["spec"]["policy"]["onRuleDelete"] == "Delete")
+    rule.body()["spec"]["policy"]["onRuleDelete"] == "Delete"
 }
 
 /// Whether the rule has a field that the predecessor lacks.

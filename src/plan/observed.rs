@@ -128,7 +128,7 @@ fn status_digest(status: &Value) -> Option<Digest> {
 impl MarkedCopy {
     fn of(object: &Object, mark: Mark) -> Self {
         // A copy that someone nested past our limit reads as edited.
-        let value = object.value().unwrap_or(&Value::Null);
+        let value = object.body();
         let (content, shape) =
             (our_content(value), u64::from_str_radix(&mark.shape, 16).unwrap_or_default());
         let relayed_from =

@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use serde_json::Value;
+
 use super::mark::{Hop, Mark, Marking};
 use super::ownership::Identity;
 use super::rule::Entries;
@@ -135,6 +137,12 @@ pub fn is_frozen(object: &Object) -> bool {
     object.annotations.contains_key(names::SYNC_DISABLED)
 }
 
+/// The Secret that a Cluster refers to.
+pub fn secret_of(cluster: &Value) -> Option<Key> {
+    let reference = &cluster["spec"]["authInfo"]["secretRef"];
+    Some(Key::new(reference["namespace"].as_str()?, reference["name"].as_str()?))
+}
+
 pub fn is_marked_as_credential(object: &Object) -> bool {
     if !object.kind.group_kind.is_secret() {
         return false;
@@ -144,5 +152,5 @@ pub fn is_marked_as_credential(object: &Object) -> bool {
         || label(names::IMPORT) == Some("true")
         || label(names::ARGOCD_SECRET_TYPE) == Some("cluster")
         || label(names::CLUSTER_API_NAME).is_some() && object.key.name.ends_with("-kubeconfig")
-        || object.value().is_ok_and(|value| value["type"] == names::CREDENTIAL_SECRET_TYPE)
+        || object.body()["type"] == names::CREDENTIAL_SECRET_TYPE
 }

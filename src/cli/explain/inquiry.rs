@@ -6,7 +6,7 @@ use futures_util::{StreamExt, stream};
 
 use super::account::{Account, Role, selects};
 use crate::api::Problem;
-use crate::cli::session::{self, Clusters, body, compiled, namespace_kind};
+use crate::cli::session::{self, Clusters, compiled, namespace_kind};
 use crate::cluster::{ApiError, ErrorKind, Member, Query};
 use crate::object::{Key, Object, Slot};
 use crate::plan::intent::Intent;
@@ -42,7 +42,7 @@ impl Inquiry<'_> {
             match (compiled(object), Intent::of(object)) {
                 (Some(rule), _) => sound.push(rule),
                 (None, Intent::Failed(troubles))
-                    if body(object)["spec"]["groupVersionKind"]["kind"]
+                    if object.body()["spec"]["groupVersionKind"]["kind"]
                         == self.slot.kind.name() =>
                 {
                     let role = if self.object.is_some() { Role::Source } else { Role::Target };

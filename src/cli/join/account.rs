@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep};
 
 use super::rights::{READ, Rights, rule};
 use crate::cli::output;
-use crate::cli::session::{self, body, failed};
+use crate::cli::session::{self, failed};
 use crate::cluster::{ApiError, ErrorKind, Link, Query, WriteOptions};
 use crate::object::{Key, Kind, Object};
 use crate::{api, names};
@@ -131,7 +131,7 @@ impl Account {
             return Ok(Vec::new());
         }
         roles.extend(self.list(spoke, "Role").await?);
-        Ok(roles.iter().map(|role| body(role).clone()).collect())
+        Ok(roles.iter().map(|role| role.body().clone()).collect())
     }
 
     /// Takes back the roles in every namespace but these.
@@ -211,7 +211,7 @@ impl Account {
             let secret = session::get(spoke, &kind("Secret"), &self.key()).await;
             let secret = secret.map_err(|error| failed("read the token's Secret", &error))?;
             let token = secret.as_ref().and_then(|secret| {
-                let encoded = body(secret)["data"]["token"].as_str()?;
+                let encoded = secret.body()["data"]["token"].as_str()?;
                 String::from_utf8(BASE64_STANDARD.decode(encoded).ok()?).ok()
             });
             if token.is_some() || began.elapsed() > patience {

@@ -10,20 +10,14 @@ use serde_json::{Value, json};
 use super::JoinArgs;
 use crate::api::ClusterSpec;
 use crate::cli::output;
-use crate::cli::session::{self, Session, address_of, body, cluster_id, failed};
+use crate::cli::session::{self, Session, address_of, cluster_id, failed};
 use crate::cluster::{ErrorKind, Hub, WriteOptions, cluster_kind, secret_kind};
 use crate::object::{Key, Object};
 use crate::plan::digest::Digest;
-use crate::plan::source::is_marked_as_credential;
+use crate::plan::source::{is_marked_as_credential, secret_of};
 use crate::{names, yaml};
 
 const LONGEST_NAME: usize = 253;
-
-/// The Secret that a Cluster refers to.
-pub fn secret_of(cluster: &Object) -> Option<Key> {
-    let reference = &body(cluster)["spec"]["authInfo"]["secretRef"];
-    Some(Key::new(reference["namespace"].as_str()?, reference["name"].as_str()?))
-}
 
 /// A warning, if the Cluster's Secret is kept from rules only by this Cluster referring to it.
 pub async fn exposure(
@@ -49,8 +43,8 @@ pub async fn exposure(
 /// The Secret that a Cluster refers to, unless another does too.
 pub fn sole_secret_of(cluster: &Object, clusters: &[Arc<Object>]) -> Option<Key> {
     let referrers =
-        |key: &Key| clusters.iter().filter(|it| secret_of(it).as_ref() == Some(key)).count();
-    secret_of(cluster).filter(|key| referrers(key) == 1)
+        |key: &Key| clusters.iter().filter(|it| secret_of(it.body()).as_ref() == Some(key)).count();
+    secret_of(cluster.body()).filter(|key| referrers(key) == 1)
 }
 
 pub struct Entry {
@@ -95,7 +89,7 @@ impl Entry {
                 names::JOINED
             ));
         }
-        let secret_key = (joined.and_then(|stored| secret_of(stored)))
+        let secret_key = (joined.and_then(|stored| secret_of(stored.body())))
             .unwrap_or_else(|| Key::new(&arguments.namespace, &secret_name(name)));
         let secret = session::get(&session.hub.link, &secret_kind(), &secret_key).await;
         let secret = secret.map_err(|error| failed("read the hub's Secrets", &error))?;
@@ -119,7 +113,7 @@ impl Entry {
         }
         let server = arguments.server.clone().or(remembered).filter(|it| *it != address_of(spoke));
         let exposure =
-            match stored.as_ref().filter(|it| secret_of(it).as_ref() != Some(&secret_key)) {
+            match stored.as_ref().filter(|it| secret_of(it.body()).as_ref() != Some(&secret_key)) {
                 Some(stored) => exposure(session, stored, &clusters).await?,
                 None => None,
             };
@@ -202,7 +196,7 @@ impl Entry {
 
 fn check_is_rebuilt(stored: &Object) -> Result<()> {
     let name = &stored.key.name;
-    let former = ClusterSpec::deserialize(&body(stored)["spec"]).unwrap_or_default().former_ids;
+    let former = ClusterSpec::deserialize(&stored.body()["spec"]).unwrap_or_default().former_ids;
     match cluster_id(stored) {
         Some(id) if former.iter().any(|former| former == id) => Ok(()),
         Some(id) => bail!(

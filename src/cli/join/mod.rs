@@ -20,9 +20,7 @@ use self::rights::{Grants, Rights};
 use super::consent::ConsentArgs;
 use super::kinds;
 use super::output::{self, OutputArgs, Progress, one_line};
-use super::session::{
-    self, HubArgs, RequestArgs, Session, address_of, body, failed, namespace_kind,
-};
+use super::session::{self, HubArgs, RequestArgs, Session, address_of, failed, namespace_kind};
 use crate::cluster::{
     ApiError, ConnectError, ErrorKind, Hub, Link, Resource, UNREGISTERED_NAME, WriteOptions,
     cluster_kind, connect_stored, parse_server,
@@ -318,7 +316,7 @@ async fn await_daemon(
         let cluster = session::get(&session.hub.link, &cluster_kind(), &Key::new("", name)).await;
         let cluster =
             cluster.map_err(|error| failed(format_args!("read the Cluster {name}"), &error))?;
-        let cluster = cluster.as_ref().map_or(&Value::Null, body);
+        let cluster = cluster.as_ref().map_or(&Value::Null, Object::body);
         let is_current =
             cluster["status"]["observedGeneration"] == cluster["metadata"]["generation"];
         let status = if is_current { cluster["status"].clone() } else { Value::Null };

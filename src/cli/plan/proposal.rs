@@ -11,7 +11,7 @@ use crate::cli::check::check;
 use crate::cli::input::{Input, check_stdin_is_read_once};
 use crate::cli::output;
 use crate::cli::problem::refuse_any;
-use crate::cli::session::{self, body};
+use crate::cli::session::{self};
 use crate::object::Object;
 
 /// The manifests of the rules, by name.
@@ -55,7 +55,7 @@ pub fn lay_over(rules: &mut Vec<Arc<Object>>, proposal: Proposal) -> Result<Vec<
     for (name, mut manifest) in proposal {
         let position = rules.iter().position(|rule| *rule.key.name == name);
         let mut rule = match position.map(|position| rules.swap_remove(position)) {
-            Some(stored) => body(&stored).clone(),
+            Some(stored) => stored.body().clone(),
             None => serde_json::json!({"metadata": {"name": name}}),
         };
         for field in ["apiVersion", "kind", "spec"] {

@@ -174,7 +174,7 @@ impl Trial<'_> {
         if let Some(bar) = source.bar(&slot, way) {
             return skipped(bar.to_string());
         }
-        let mask = Mask::of(&[self.object.value().unwrap_or(&Value::Null), &body]);
+        let mask = Mask::of(&[self.object.body(), &body]);
         let claimant = format!("the copy of {} under rule {}", source.slot, rule.name);
         let owner = owners.entry((target.view.name.clone(), slot)).or_insert(claimant.clone());
         if *owner != claimant {

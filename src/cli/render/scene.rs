@@ -13,6 +13,7 @@ use crate::cluster::UNREGISTERED_NAME;
 use crate::object::{Key, StringMap};
 use crate::plan::ownership::Identity;
 use crate::plan::rule::{ClusterSet, ClusterView, TargetNamespaces};
+use crate::plan::source::secret_of;
 
 #[derive(Clone)]
 pub struct Cluster {
@@ -96,12 +97,7 @@ impl<'a> Scene<'a> {
                 labels.insert("kubernetes.io/metadata.name".into(), manifest.name().into());
                 scene.namespaces.insert(manifest.name().into(), labels);
             } else if manifest.kind() == "Cluster" && manifest.api_version() == api_version() {
-                let part = |name| manifest.value["spec"]["authInfo"]["secretRef"][name].as_str();
-                scene.credentials.extend(
-                    part("namespace")
-                        .zip(part("name"))
-                        .map(|(namespace, name)| Key::new(namespace, name)),
-                );
+                scene.credentials.extend(secret_of(&manifest.value));
                 match Cluster::new(manifest.value.clone()) {
                     hub if hub.is_hub => scene.hub = hub,
                     spoke => drop(scene.spokes.insert(manifest.name().into(), spoke)),

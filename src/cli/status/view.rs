@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::api::{ClusterStatus, Counts, Phase, ResourceSyncRuleStatus};
 use crate::cli::row::ProblemRow;
-use crate::cli::session::{body, cluster_id, compiled};
+use crate::cli::session::{cluster_id, compiled};
 use crate::cluster::UNREGISTERED_NAME;
 use crate::names;
 use crate::object::{Object, StringMap};
@@ -58,7 +58,7 @@ impl View {
     /// With `only`, that rule and its clusters.
     pub fn new(hub_id: &str, clusters: &[Arc<Object>], rules: &[Arc<Object>], only: bool) -> Self {
         let with_hub_id = clusters.iter().filter(|cluster| cluster_id(cluster) == Some(hub_id));
-        let hub = with_hub_id.min_by_key(|it| body(it)["metadata"]["creationTimestamp"].as_str());
+        let hub = with_hub_id.min_by_key(|it| it.body()["metadata"]["creationTimestamp"].as_str());
         let view =
             |it: &Arc<Object>| ClusterView::new(it, hub.is_some_and(|hub| hub.uid == it.uid));
         let mut clusters: Vec<_> = clusters.iter().map(view).collect();
@@ -75,8 +75,8 @@ impl View {
 
 impl ClusterView {
     fn new(cluster: &Object, hub: bool) -> Self {
-        let status = ClusterStatus::deserialize(&body(cluster)["status"]).unwrap_or_default();
-        let is_current = status.observed_generation == generation(cluster);
+        let status = ClusterStatus::deserialize(&cluster.body()["status"]).unwrap_or_default();
+        let is_current = status.observed_generation == cluster.generation();
         let (state, message) = match status.state.filter(|_| is_current) {
             Some(state) => (state, status.message.unwrap_or_default()),
             None => {
@@ -123,7 +123,7 @@ impl RuleView {
             )
         });
         let ready = status.condition(ResourceSyncRuleStatus::READY);
-        let ready = ready.filter(|ready| ready.observed_generation == generation(rule));
+        let ready = ready.filter(|ready| ready.observed_generation == rule.generation());
         let held =
             status.condition(ResourceSyncRuleStatus::DELETIONS_HELD).filter(|it| it.is_true());
         let resync = rule.annotations.get(names::RESYNC);
@@ -148,7 +148,7 @@ impl RuleView {
             }
             Some(ready) => (true, &*ready.reason, ready.message.clone()),
         };
-        let spec = &body(rule)["spec"];
+        let spec = &rule.body()["spec"];
         let is_suspended = spec["suspend"] == true;
         let problems = status.problems.iter().filter(|_| ready.is_some());
         Self {
@@ -206,8 +206,4 @@ fn unobserved(rule: &Object, what: &str) -> String {
         None => "one runs".into(),
     };
     format!("no daemon has reported on {what} yet; check that {daemon}")
-}
-
-fn generation(object: &Object) -> Option<i64> {
-    body(object)["metadata"]["generation"].as_i64()
 }

@@ -4,8 +4,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use serde_json::Value;
-
 use super::Fleet;
 use super::record::Record;
 use super::roster::cluster_kind;
@@ -37,7 +35,7 @@ pub async fn read_nodes(link: &Link) -> Result<NodeFacts, String> {
 
 impl NodeFacts {
     fn add(&mut self, node: &Object) {
-        let body = node.value().unwrap_or(&Value::Null);
+        let body = node.body();
         let info = &body["status"]["nodeInfo"];
         let label = |name| node.labels.get(name).map(String::as_str);
         for (values, value) in [
@@ -127,7 +125,7 @@ pub async fn compare_clusters(peer: &Link, fleet: &Fleet) -> Result<(), String> 
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use serde_json::{Value, json};
 
     use super::*;
 

@@ -13,6 +13,7 @@ use crate::api::{ApiEndpoint, ClusterSpec};
 use crate::cluster::{CredentialSecret, Hub, Member, Mirror, secret_kind};
 use crate::daemon::settings::Settings;
 use crate::object::{Key, Kind, Object};
+use crate::plan::source::secret_of;
 use crate::{names, yaml};
 
 const TOKEN_TYPE: &str = "kubernetes.io/service-account-token";
@@ -24,7 +25,7 @@ pub fn is_of_interest(secret: &Object) -> bool {
 }
 
 fn has_type(secret: &Object, type_: &str) -> bool {
-    secret.value().is_ok_and(|secret| secret["type"] == type_)
+    secret.body()["type"] == type_
 }
 
 pub async fn keep(
@@ -34,9 +35,7 @@ pub async fn keep(
     settings: &Settings,
 ) -> anyhow::Result<()> {
     let spec = ClusterSpec::deserialize(&local.object["spec"]).unwrap_or_default();
-    let reference = spec.auth_info.and_then(|info| info.secret_ref).unwrap_or_default();
-    let Some((namespace, name)) = reference.namespace.zip(reference.name) else { return Ok(()) };
-    let key = Key::new(&namespace, &name);
+    let Some(key) = secret_of(&local.object) else { return Ok(()) };
     let secrets = secrets.borrow().clone();
     if let Some(error) = secrets.error {
         bail!("{error}; {}", error.remedy());
@@ -75,11 +74,11 @@ pub async fn keep(
     let mut manifest = json!({
         "apiVersion": "v1",
         "kind": "Secret",
-        "metadata": objects::published(&name, &hub.id),
+        "metadata": objects::published(&key.name, &hub.id),
         "type": names::CREDENTIAL_SECRET_TYPE,
         "data": {"kubeconfig": STANDARD.encode(kubeconfig)},
     });
-    manifest["metadata"]["namespace"] = json!(namespace);
+    manifest["metadata"]["namespace"] = json!(key.namespace);
 
     let stored = match secrets.objects.get(&key) {
         Some(stored) => Some(stored.clone()),

@@ -208,9 +208,7 @@ pub(super) fn is_made_by_each_cluster(source: &Object) -> bool {
         | ("discovery.k8s.io", "EndpointSlice", "kubernetes") => {
             &*source.key.namespace == "default"
         }
-        ("", "Secret", _) => {
-            source.value().is_ok_and(|it| it["type"] == "kubernetes.io/service-account-token")
-        }
+        ("", "Secret", _) => source.body()["type"] == "kubernetes.io/service-account-token",
         _ => false,
     }
 }
