@@ -36,6 +36,17 @@ pub fn needs_cluster_ip(wanted: &Value, policy: &Policy) -> bool {
         && spec["clusterIP"].as_str().is_none_or(str::is_empty)
 }
 
+/// The server does not refuse to turn a Service with an address into such a one, but breaks off
+/// the request.
+pub fn is_headless_without_selector(service: &Value) -> bool {
+    let spec = &service["spec"];
+    spec["clusterIP"] == "None" && spec["selector"].as_object().is_none_or(|pairs| pairs.is_empty())
+}
+
+pub fn has_cluster_ip(service: &Value) -> bool {
+    service["spec"]["clusterIP"].as_str().is_some_and(|address| !matches!(address, "" | "None"))
+}
+
 /// The field by which the server could not tell the items of a list apart, since it is repeated or
 /// missing: `spec.ports.name` for `spec.ports[1].name`.
 pub fn clashing_field(reason: &str, field: &str) -> Option<Path> {

@@ -23,10 +23,7 @@ impl Writer<'_> {
         adopted: bool,
     ) -> Result<(), Halt> {
         let kept = adopted || title != Title::Marked;
-        if self.case.observed.as_ref().and_then(Observed::copy).is_some_and(|copy| copy.headless)
-            && refusal::needs_cluster_ip(&desired.body, &self.claim.passage.rule.policy)
-        {
-            let cause = "spec.clusterIP is immutable: a headless Service cannot get an address";
+        if let Some(cause) = self.change_of_address(resource, &desired.body).await? {
             let error = ApiError::new(ErrorKind::Invalid, cause);
             return self.recreate(resource, desired, &error, kept).await;
         }
@@ -73,6 +70,24 @@ impl Writer<'_> {
             self.set_managers(resource, managers.changed()).await?;
         }
         Ok(())
+    }
+
+    /// Why a Service's cluster IP cannot change as wanted, where the server would not say so.
+    async fn change_of_address(
+        &self,
+        resource: &Resource,
+        wanted: &Value,
+    ) -> Result<Option<&'static str>, Halt> {
+        if self.case.observed.as_ref().and_then(Observed::copy).is_some_and(|copy| copy.headless) {
+            let cause = "spec.clusterIP is immutable: a headless Service cannot get an address";
+            let policy = &self.claim.passage.rule.policy;
+            return Ok(refusal::needs_cluster_ip(wanted, policy).then_some(cause));
+        }
+        if !self.slot.kind.is("", "Service") || !refusal::is_headless_without_selector(wanted) {
+            return Ok(None);
+        }
+        let cause = "spec.clusterIP is immutable: a Service with an address cannot become headless";
+        Ok(refusal::has_cluster_ip(&self.read_unchanged(resource).await?).then_some(cause))
     }
 
     /// An apply removes exactly the fields that we own and no longer send. Where that is not what
