@@ -16,7 +16,7 @@ use super::settings::Settings;
 use crate::cluster::{ApiError, ErrorKind, Link, Resource, WriteOptions};
 use crate::object::{Key, Kind, Object};
 
-const RELEASE_TIMEOUT: Duration = Duration::from_secs(2);
+const SHORTEST_RELEASE_TIMEOUT: Duration = Duration::from_secs(2);
 const WRITE: WriteOptions = WriteOptions { dry_run: false, status: false, unthrottled: true };
 
 /// One process's part in an election.
@@ -103,9 +103,12 @@ impl<'a> Candidate<'a> {
 
     /// Renews the Lease, and returns at the moment when writing must stop.
     pub async fn hold(&mut self, mut term: Term) {
+        let pause = (self.duration / 7).min(Duration::from_secs(2));
+        let mut next_try = Instant::now() + pause;
         let why = loop {
             let renewal = async {
-                sleep((self.duration / 7).min(Duration::from_secs(2))).await;
+                sleep_until(next_try).await;
+                next_try = Instant::now() + pause;
                 // A request that hangs must leave time for another.
                 timeout(self.duration / 4, self.renew()).await
             };
@@ -130,6 +133,8 @@ impl<'a> Candidate<'a> {
 
     /// Lets a standby take over at once. The caller must have stopped writing.
     pub async fn release(&mut self) {
+        // The longer a standby would have to wait, the more a release is worth.
+        let patience = SHORTEST_RELEASE_TIMEOUT.max(self.duration / 7);
         let release = async {
             loop {
                 match self.try_release().await {
@@ -139,7 +144,7 @@ impl<'a> Candidate<'a> {
                 }
             }
         };
-        if !matches!(timeout(RELEASE_TIMEOUT, release).await, Ok(Ok(()))) {
+        if !matches!(timeout(patience, release).await, Ok(Ok(()))) {
             warn!(lease = %self.key, "cannot release the Lease; if it was ours, a standby takes over when it lapses");
         }
     }
