@@ -81,6 +81,15 @@ impl Link {
         self.name.lock().clone()
     }
 
+    /// Updates the cluster's metrics, given its name. Work that outlives the Cluster must not bring
+    /// its forgotten series back.
+    pub fn measure(&self, update: impl FnOnce(&str)) {
+        let state = self.state.borrow();
+        if !matches!(*state, State::Closed(_)) {
+            update(&self.name());
+        }
+    }
+
     /// For a caller that gave up on a request before the link's own deadline.
     pub fn retire_connections(&self) {
         if let State::Up(pool) = &*self.state.borrow() {
@@ -185,10 +194,7 @@ impl Link {
 
     fn record<T>(&self, verb: &'static str, result: Result<T, ApiError>) -> Result<T, ApiError> {
         let error = result.as_ref().err();
-        // A request that outlives its Cluster must not bring the forgotten series back.
-        if !matches!(*self.state.borrow(), State::Closed(_)) {
-            metrics::request(&self.name(), verb, error.is_some_and(ApiError::is_fault));
-        }
+        self.measure(|name| metrics::request(name, verb, error.is_some_and(ApiError::is_fault)));
         if let Some(pause) = error.and_then(ApiError::pause) {
             metrics::throttled(Throttle::Server);
             let mut end = self.paused_until.lock();
@@ -201,5 +207,19 @@ impl Link {
 impl std::fmt::Debug for Link {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "Link({})", self.name())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_closed_link_feeds_no_metric() {
+        let (link, mut measured) = (Link::new("east", &LinkOptions::default()), Vec::new());
+        link.measure(|name| measured.push(name.to_owned()));
+        link.set_state(State::Closed(ApiError::unavailable("it is gone")));
+        link.measure(|name| measured.push(name.to_owned()));
+        assert_eq!(measured, ["east"]);
     }
 }

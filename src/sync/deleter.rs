@@ -71,8 +71,13 @@ impl Deleter {
             )
         };
         self.still_doomed(doomed).ok_or(None)?;
+        let controller = self.judge.controller(&copy.owner.cluster);
+        // The event that ended our claim may be about to give another rule one.
+        if let Some(controller) = &controller {
+            controller.link.delivered(&copy.source.kind).await;
+        }
         if doomed.grounds.source_absent {
-            let controller = self.judge.controller(&copy.owner.cluster).ok_or(None)?;
+            let controller = controller.ok_or(None)?;
             let source = self
                 .engine
                 .world()

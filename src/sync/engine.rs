@@ -90,8 +90,7 @@ impl Engine {
         if let Some(open) = ledgers.get(&address).and_then(Weak::upgrade) {
             return open;
         }
-        let ledger =
-            Arc::new(Ledger::new(target.name.clone(), target.link().clone(), &self.options));
+        let ledger = Arc::new(Ledger::new(target.link().clone(), &self.options));
         let dispatch =
             || AbortOnDropHandle::new(tokio::spawn(worker::dispatch(self.clone(), ledger.clone())));
         let open = Arc::new(OpenLedger::new(ledger.clone(), self.options.writes.then(dispatch)));

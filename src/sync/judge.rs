@@ -82,6 +82,11 @@ impl Judge {
         sources.get(&world.find(id)?.token)?.clone()
     }
 
+    /// The same by token, which this run knows before it has learnt the ID.
+    pub fn controller_at(&self, token: &str) -> Option<Arc<Controller>> {
+        self.bench.read().as_ref()?.sources.get(token)?.clone()
+    }
+
     pub fn fate(&self, stray: &Stray<'_>) -> Fate {
         if self.signals.stop.is_cancelled() {
             return Fate::Unknown;

@@ -26,6 +26,9 @@ pub struct Census {
 
 impl Census {
     pub(super) fn note(&mut self, party: &Party, health: &Health, needed: bool) {
+        // A list may end before the news of the cluster's ID arrives, and nothing is claimed without that.
+        let health =
+            if health.is_live() && !party.is_identified() { &Health::Listing } else { health };
         self.progress.0 += u64::from(!health.is_listing());
         self.progress.1 += 1;
         // A duplicate is no place of its own.
@@ -96,4 +99,29 @@ pub(super) fn sample(groups: &[&[Problem]]) -> Vec<Problem> {
     problems.sort_by(|a, b| (!a.object.is_empty(), a).cmp(&(!b.object.is_empty(), b)));
     problems.dedup();
     problems
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::cluster::{Fleet, Member};
+    use crate::sync::world::World;
+
+    #[test]
+    fn a_listed_cluster_is_not_done_until_its_id_is_known() {
+        for (id, is_complete) in [(None, false), (Some("east-id"), true)] {
+            let fleet = Fleet {
+                hub: Member::for_test("local", Some("hub-id")),
+                spokes: [("east".into(), Member::for_test("east", id))].into(),
+                credential_secrets: Arc::default(),
+            };
+            let mut census = Census::default();
+            for party in World::new(Arc::new(fleet), None).by_token.values() {
+                census.note(party, &Health::Live, true);
+            }
+            assert_eq!(census.is_complete(), is_complete, "with the ID {id:?}");
+        }
+    }
 }

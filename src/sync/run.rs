@@ -185,6 +185,8 @@ impl Run {
         let census = self.census(&world);
         let awaits_writes = self.rule.is_none() && self.targets.awaits_writes();
         let complete = census.is_complete() && !census.out_of_sight;
+        // A list under way may add to the set, which is then not the one that was approved.
+        let approval = approval.filter(|_| !census.listing);
         let sweep = self.sweeper.survey(&world, self.targets.ledgers(), complete, approval);
         self.sources.note_lost_kinds(complete, |token| sweep.stray_sources.contains(token));
         if self.targets.shrink(&world) {

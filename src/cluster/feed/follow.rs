@@ -137,7 +137,9 @@ impl Follower {
                 }
                 received = watch.receive() => match received {
                     Ok(true) => {
-                        metrics::watch_heard(&self.link.name());
+                        self.link.measure(metrics::watch_heard);
+                        let door = self.door.clone();
+                        let _delivery = door.delivery.lock().await;
                         self.deliver(&mut watch)?;
                         continue;
                     }
@@ -154,7 +156,7 @@ impl Follower {
         }
         self.backoff.reset();
         match ending {
-            Ok(_) => metrics::watch_heard(&self.link.name()),
+            Ok(_) => self.link.measure(metrics::watch_heard),
             // Whether anything is wrong shows when we reopen; but not in step with everyone else.
             Err(_) => sleep(self.backoff.delay()).await,
         }
@@ -186,7 +188,7 @@ impl Follower {
             self.has_listed = true;
         }
         let position = self.position.as_deref().unwrap_or_default();
-        metrics::watch_awaited(&link.name());
+        link.measure(metrics::watch_awaited);
         let watch = Watch::open(&link, &resource, &self.query, position).await?;
         Ok((resource, watch))
     }

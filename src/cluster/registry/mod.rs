@@ -74,6 +74,25 @@ pub struct Member {
     pub link: Arc<Link>,
 }
 
+#[cfg(test)]
+impl Member {
+    /// One whose link never connects.
+    pub fn for_test(name: &str, id: Option<&str>) -> Arc<Self> {
+        Arc::new(Self {
+            name: name.into(),
+            id: id.map(Into::into),
+            duplicate_of: None,
+            missing_secret: None,
+            former_ids: Vec::new(),
+            labels: StringMap::default(),
+            object: Arc::default(),
+            is_hub: name == "local",
+            arrived_by_sync: false,
+            link: Link::new(name, &LinkOptions::default()),
+        })
+    }
+}
+
 #[derive(Debug)]
 pub struct Fleet {
     pub hub: Arc<Member>,

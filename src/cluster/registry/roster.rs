@@ -137,6 +137,7 @@ impl Roster {
             let stays = current.is_some_and(|object| object.uid == entry.record.object.uid);
             if !stays {
                 tracing::info!(cluster = %name, "the cluster is unregistered");
+                entry.close("the cluster is no longer registered");
                 metrics::forget_cluster(name);
             }
             stays

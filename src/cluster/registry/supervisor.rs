@@ -206,7 +206,7 @@ impl Supervisor {
                     Err(Problem::from(error))
                 }
             };
-            metrics::request(&link.name(), "get", probed.is_err());
+            link.measure(|name| metrics::request(name, "get", probed.is_err()));
             match probed {
                 Ok(()) => {
                     link.set_state(State::Up(pool.clone()));
@@ -258,7 +258,7 @@ impl Supervisor {
         if let Some(problem) = &problem {
             self.link.set_state(State::Down(ApiError::unavailable(&problem.message)));
         }
-        metrics::cluster_ready(&cluster, problem.is_none());
+        self.link.measure(|name| metrics::cluster_ready(name, problem.is_none()));
         let is_news = self.reports.borrow().is_none() || self.report.problem != problem;
         match &problem {
             _ if !is_news => {}

@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::{Controller, Held, Reading};
+use super::{Controller, Feed, Held, Reading};
 use crate::cluster::{ApiError, ErrorKind};
-use crate::object::{GroupKind, Key};
+use crate::object::{GroupKind, Key, Slot};
 use crate::plan::guard::Suspicion;
 use crate::sync::judge::{Fate, Grounds, Stray};
 use crate::sync::placement::Reach;
@@ -29,13 +29,21 @@ pub struct KindCheck {
 }
 
 impl Controller {
-    /// Whether this controller is about to find out if it wants slots of this kind in a target.
-    pub fn is_settling(&self, ledger: u64, kind: &GroupKind) -> bool {
+    /// Whether this controller has yet to find out if it wants a copy of this kind and source in a
+    /// target.
+    pub fn is_settling(&self, ledger: u64, kind: &GroupKind, source: &Slot) -> bool {
         let inner = self.inner.lock();
         let Some(target) = inner.surroundings.targets.get(&ledger) else { return false };
+        let may_bring_a_claim = |feed: &Feed| {
+            let would_show_source =
+                self.rule.kind.group_kind == source.kind && feed.covers(&source.key);
+            feed.health.is_listing() || would_show_source && !feed.health.is_live()
+        };
         self.rule.target_kinds().iter().any(|candidate| candidate.group_kind == *kind)
             && (target.reach == Reach::Settling
-                || inner.feeds.iter().any(|feed| feed.health.is_listing()))
+                || !inner.from.is_identified()
+                || !target.party.is_identified()
+                || inner.feeds.iter().any(may_bring_a_claim))
     }
 
     pub fn fate(self: &Arc<Self>, stray: &Stray<'_>) -> Fate {

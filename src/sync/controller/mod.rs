@@ -305,7 +305,6 @@ impl Controller {
     pub fn health(&self) -> Health {
         let inner = self.inner.lock();
         match (Health::worst(inner.feeds.iter().map(|feed| &feed.health)), &inner.kind.error) {
-            (Health::Live, _) if !inner.from.is_identified() => Health::Listing,
             (Health::Live, Some(error)) => Health::Broken(Box::new(error.clone())),
             (health, _) => health,
         }

@@ -38,7 +38,6 @@ pub struct Ledger {
     pub absent_namespaces: Mutex<HashMap<Arc<str>, Refusal>>,
     /// There may be work in the queue.
     pub work: Notify,
-    name: Arc<str>,
     book: Mutex<Book>,
 }
 
@@ -75,7 +74,7 @@ pub struct Outcome {
 }
 
 impl Ledger {
-    pub fn new(name: Arc<str>, link: Arc<Link>, options: &Options) -> Self {
+    pub fn new(link: Arc<Link>, options: &Options) -> Self {
         Self {
             id: serial(),
             link,
@@ -84,7 +83,6 @@ impl Ledger {
             underway: Underway::default(),
             absent_namespaces: Mutex::default(),
             work: Notify::new(),
-            name,
             book: Mutex::new(Book {
                 queue: Queue::new(options.workers.div_ceil(2)),
                 ..Book::default()
@@ -174,7 +172,7 @@ impl Ledger {
     pub fn next(&self) -> Result<Slot, Option<Instant>> {
         let mut book = self.book.lock();
         let slot = book.queue.pop(Instant::now());
-        metrics::queue_depth(&self.name, book.queue.depth());
+        self.link.measure(|name| metrics::queue_depth(name, book.queue.depth()));
         slot.ok_or(book.queue.next_timer())
     }
 
