@@ -1,6 +1,6 @@
 CARGO ?= cargo
 
-.PHONY: test lint chaos demo bench
+.PHONY: test lint jitter chaos demo bench
 
 # Everything that must pass before a change lands.
 test: lint
@@ -9,6 +9,11 @@ test: lint
 lint:
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --locked --workspace --all-targets -- --deny warnings
+
+# The end-to-end tests with random delays between daemon and servers, to find one that assumes an order.
+JITTER ?= 500
+jitter:
+	LAB_JITTER=$(JITTER) $(CARGO) test --locked --test e2e
 
 # The chaos test with many seeds. It stops at the first that fails, and prints it with its steps.
 SEEDS ?= 1-50

@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, Seek, SeekFrom};
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use parking_lot::{Mutex, MutexGuard};
 use serde_json::{Value, json};
@@ -176,9 +177,11 @@ impl Audit {
         Self { log, skipped: 0, filters: Vec::new() }
     }
 
-    /// Only what is logged after this call.
+    /// Only requests that arrive after this call. An earlier one may be logged later.
     pub fn since_now(&self) -> Self {
-        Self { skipped: self.log.catch_up().entries.len(), ..self.clone() }
+        let skipped = self.log.catch_up().entries.len();
+        let now = humantime::format_rfc3339_micros(SystemTime::now()).to_string();
+        Self { skipped, ..self.filter(move |entry| entry.received >= now) }
     }
 
     /// Only the entries that `keep` accepts.

@@ -60,6 +60,8 @@ impl Etcd {
 
     /// Copies the data as a power cut would leave it.
     pub(crate) fn back_up(&self, to: &Path) -> Result<()> {
+        // A lone etcd may answer a write before it is in its files, but not before the previous one is.
+        self.delete("/nothing")?;
         let process = self.process.lock();
         process.iter().for_each(Process::freeze);
         let copied = copy_folder(&self.data, to);

@@ -38,7 +38,7 @@ pub use pki::{Authority, Identity, SERVER_NAME};
 pub use port::Port;
 pub use process::{Output, Process, command, run};
 pub use reaper::{scratch_dir, scratch_file};
-pub use relay::{Call, Fault, Injection, Relay};
+pub use relay::{Call, Fault, Injection, Relay, jitter};
 pub use server::{AuditLevel, Backup, Server, ServerOptions};
 pub use simulated::SimulatedSpoke;
 pub use tools::tool;

@@ -146,6 +146,9 @@ impl Server {
             ),
             format!("--audit-log-path={}", audit_log.display()),
             "--audit-log-maxsize=100000".into(),
+            // A busy machine can stall etcd for longer than the default of 2 s.
+            "--etcd-healthcheck-timeout=2m".into(),
+            "--etcd-readycheck-timeout=2m".into(),
             "--bind-address=127.0.0.1".into(),
             "--advertise-address=127.0.0.1".into(),
             "--endpoint-reconciler-type=none".into(),

@@ -92,8 +92,10 @@ pub fn eventually_eq<T: Debug + PartialEq<E>, E: Debug>(
 }
 
 /// Shows that a sync has caught up: changes `marker` among the sources, and waits for the change
-/// among the copies. Whatever earlier changes of that kind were going to cause has then begun, so a
-/// test may go on to assert that they caused nothing. The rule must match `marker` and keep its name.
+/// among the copies. The rule must match `marker` and keep its name.
+///
+/// A test may then assert that earlier changes of that kind caused nothing. What they do cause may
+/// still be under way, since the marker can overtake it, so wait for each effect that you expect.
 #[track_caller]
 pub fn barrier(sources: &Objects, copies: &Objects, marker: &Value) {
     const STAMP: &str = "lab.kubeferry.io/barrier";

@@ -127,7 +127,8 @@ fn the_target_allocates_its_own_values_keeps_them_and_then_all_is_quiet() {
 
     daemon.kill();
     let _daemon = world.start();
-    let requests = west.audit().since_now().writes();
+    // A write that lost a race against a controller's status changed nothing, and is sent again.
+    let requests = west.audit().since_now().writes().filter(|write| write.code != 409);
     let second = touch("2");
     for (before, after) in first.iter().zip(&second) {
         assert_eq!((uid(before), &before["spec"]), (uid(after), &after["spec"]));

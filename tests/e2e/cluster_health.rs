@@ -209,7 +209,7 @@ fn a_new_token_or_authority_takes_effect_at_once() {
     let east = world.spoke_with("east").relayed().register();
     let _daemon = world.start_with(&FAST);
     world.config_map_rule("pull", "");
-    world.barrier(&east, &world.hub);
+    east.wait_watching();
 
     let successor = east.server.user(&world.name("successor"));
     let store = || world.store_kubeconfig("east", east.relay().kubeconfig(&successor).to_string());

@@ -246,7 +246,7 @@ fn nothing_is_deleted_before_both_sides_are_listed_in_full() {
         "across",
         "from: {clusters: [east]}, to: {clusters: [west]}, policy: {deletionDelay: 0s}",
     );
-    world.wait_ready("across");
+    assert_eq!(world.wait_ready("across")["status"]["counts"]["inSync"], 2);
     daemon.kill();
     east.config_maps().delete("goes");
 

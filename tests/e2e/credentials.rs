@@ -90,7 +90,7 @@ fn traditional_key(template: &str, algorithm: &[u8]) -> (String, String) {
 fn a_kubeconfig_connects_in_each_form_that_people_save() {
     let world = World::new();
     // Its rights go by its name, which a certificate can carry too.
-    let east = world.spoke_with("east").limited().register();
+    let east = world.spoke_with("east").direct().limited().register();
     let _daemon = world.start();
     let (url, authority) = (east.server.url(), east.server.authority());
 
@@ -214,9 +214,9 @@ fn a_secret_reads_no_file_and_runs_only_an_allowed_program() {
     let successor = east.server.user(&world.name("successor"));
     fs::write(&token_file, successor.token()).unwrap();
     east.user.revoke();
-    eventually("a refusal runs it again", || {
-        east.server.audit().user(&successor.name()).count() > 0
-    });
+    // The lab reads the namespace `default` to see that a new user works.
+    let renewed = east.server.audit().user(&successor.name()).except("default");
+    eventually("a refusal runs it again", || renewed.count() > 0);
     let log = daemon.log();
     assert!(!log.contains(east.user.token()) && !log.contains(successor.token()));
 }
@@ -224,7 +224,7 @@ fn a_secret_reads_no_file_and_runs_only_an_allowed_program() {
 #[test]
 fn a_cluster_that_arrived_by_sync_cannot_send_the_hubs_credentials_elsewhere() {
     let world = World::new();
-    let east = world.spoke_with("east").unregistered();
+    let east = world.spoke_with("east").direct().unregistered();
     let (elsewhere, visits) = serve(|_| Ok(()));
     let sent_by = |id: &str| {
         let owner = "cluster-registry.k8s.cisco.com/resource-owner-cluster-id";

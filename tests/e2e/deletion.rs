@@ -146,8 +146,9 @@ fn the_finalizer_comes_before_the_first_copy_and_a_deleted_rule_takes_only_its_o
     );
     world.config_map_rule("across", "from: {clusters: [west]}, to: {clusters: [east]}");
     finalizer.wait_hits(1);
-    world.barrier(&west, &east);
     let copies = east.config_maps();
+    copies.wait_present("from-west");
+    world.barrier(&west, &east);
     assert_eq!(copies.names(), [BARRIER, "from-west", "theirs"]);
 
     drop(finalizer);

@@ -111,9 +111,8 @@ fn a_list_that_wrongly_comes_back_empty_is_held_past_the_limit_and_checked_below
     let _daemon = world.start();
     world.config_map_rule("pull", AT_ONCE);
     world.wait_count("pull", "inSync", 50);
-    let is_list = |call: &Call| call.is("list", "configmaps");
 
-    let lie = east.relay().inject(empty_list(&east.config_maps(), &east), is_list);
+    let lie = east.relay().inject(empty_list(&east.config_maps(), &east), is_full_list);
     world.resync("pull");
     world.wait_held("pull", 50, "LimitExceeded");
     drop(lie);
@@ -123,9 +122,10 @@ fn a_list_that_wrongly_comes_back_empty_is_held_past_the_limit_and_checked_below
     world.config_map_rule("pull", "policy: {deletionDelay: 0s, deletionLimit: 1000}");
     world.wait_ready("pull");
     let reads = east.audit().since_now().verb("get").resource("configmaps");
-    let _lie = east.relay().inject_times(1, empty_list(&east.config_maps(), &east), is_list);
+    let lie = east.relay().inject(empty_list(&east.config_maps(), &east), is_full_list);
     world.resync("pull");
     eventually("a source is read", || reads.count() > 0);
+    drop(lie);
     world.deletion_barrier(&east, &world.hub);
     world.wait_count("pull", "inSync", 50);
     world.hub.audit().verb("delete").except(MAYFLY).assert_none();

@@ -105,7 +105,7 @@ fn what_the_server_rewrites_is_written_once_also_across_a_restart_and_a_resync()
     let copy = copies.wait_present("a");
     assert_eq!(copy["spec"]["containers"][0]["resources"]["requests"]["cpu"], "500m");
     assert_eq!(copy["spec"]["tolerations"].as_array().unwrap().len(), 3);
-    let ready = world.wait_count("push", "inSync", 1);
+    let ready = world.wait_synced("push", 1);
 
     daemon.kill();
     let daemon = world.start();
@@ -198,8 +198,10 @@ fn a_resync_by_annotation_or_interval_repairs_what_no_watch_told() {
     drift("3");
     eventually_eq("the copies", || content(&copies), content(&sources));
 
+    // Status that answers this request is newer than the repairs.
+    world.resync("across");
+    world.wait_synced("across", 3);
     let_resyncs_pass();
-    world.wait_ready("across");
     let writes = [west.audit(), world.hub.audit().resource("resourcesyncrules")]
         .map(|audit| audit.since_now().writes());
     let_resyncs_pass();

@@ -29,6 +29,10 @@ fn a_first_sync_takes_one_request_a_copy_and_a_restart_writes_nothing() {
     };
     assert!(data(&east) == data(&world.hub));
 
+    for resource in ["clusters", "events"] {
+        let written = world.hub.audit().writes().resource(resource).succeeded();
+        eventually(&format!("it has written its {resource}"), || written.count() > 0);
+    }
     daemon.terminate().exits(0);
     let [on_east, on_hub] = [&east, &world.hub].map(|site| site.audit().since_now());
     let daemon = world.start_with(&flags);
@@ -48,7 +52,7 @@ fn a_first_sync_takes_one_request_a_copy_and_a_restart_writes_nothing() {
 fn a_change_is_one_apply_with_preconditions_and_rules_share_their_watches() {
     let world = World::new();
     let east = world.spoke("east");
-    let _daemon = world.start();
+    let daemon = world.start();
     let names = ["a", "b", "c", "d", "e"];
     for name in names {
         world.hub.apply(&config_map(name, "1"));
@@ -58,18 +62,15 @@ fn a_change_is_one_apply_with_preconditions_and_rules_share_their_watches() {
     for name in names {
         world.wait_ready(name);
     }
-    for site in [&world.hub, &east] {
-        eventually_eq(
-            "the number of watches",
-            || site.audit().resource("configmaps").open_watches().count(),
-            1,
-        );
-    }
+    world.hub.wait_watching();
+    east.wait_watching();
 
     let copies = east.config_maps();
     let created = copies.wait_value("a", "1");
     world.hub.apply(&config_map("a", "2"));
     let updated = copies.wait_value("a", "2");
+    let updates = || daemon.metrics().sum("kubeferry_writes_total", &[("action", "update")]);
+    eventually_eq("the number of updates that were answered", updates, Some(1.0));
     world.hub.config_maps().delete("a");
     copies.wait_gone("a");
 
@@ -122,7 +123,7 @@ fn a_cluster_gets_no_more_requests_than_its_rate_nor_more_at_once_than_the_worke
     world.config_map_rule("push", HUB_TO_EAST);
 
     let unanswered = east.relay().inject(Fault::Hold, Call::is_write);
-    let daemon = world.start_with(&["--workers", "3"]);
+    let daemon = world.start_with(&["--workers", "3", "--request-timeout", "1h"]);
     unanswered.wait_hits(3);
     world.hub.rules().wait("push", |rule| rule["status"]["counts"]["pending"] == COPIES);
     assert_eq!(unanswered.hits(), 3);

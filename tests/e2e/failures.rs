@@ -66,8 +66,9 @@ fn passing_errors_are_retried_with_growing_pauses_until_the_write_or_deletion_is
     assert_eq!(world.wait_problem("push", "the relay injected 500")["cluster"], "east");
     drop(fault);
     copies.wait_value("a", "1");
+    let writes_a = |call: &Call| call.is_write() && call.name == "a";
     let attempts =
-        || relay.calls().into_iter().filter(Call::is_write).map(|call| call.at).collect::<Vec<_>>();
+        || relay.calls().into_iter().filter(writes_a).map(|call| call.at).collect::<Vec<_>>();
     let times = attempts();
     assert!(times[1] - times[0] >= Duration::from_millis(100));
     assert!(times[5] - times[4] >= Duration::from_millis(800));
@@ -91,7 +92,7 @@ fn passing_errors_are_retried_with_growing_pauses_until_the_write_or_deletion_is
         copies.wait_gone("b");
     }
 
-    let _pause = relay.inject_times(1, Fault::RetryAfter(2), Call::is_write);
+    let _pause = relay.inject_times(1, Fault::RetryAfter(2), writes_a);
     sources.apply(&config_map("a", "2"));
     copies.wait_value("a", "2");
     let [.., refused, accepted] = attempts()[..] else { panic!("there were two attempts") };
@@ -192,7 +193,7 @@ fn a_dead_cluster_a_slow_one_and_a_refused_object_delay_nothing_else() {
     refused.wait_hits(2);
 
     world.deletion_barrier(&world.hub, &well);
-    assert_eq!(well.config_maps().names(), ["b", "c"]);
+    eventually_eq("the copies", || well.config_maps().names(), ["b", "c"]);
     world.wait_problem("push", "a-dead");
     world.wait_count("push", "inSync", 2);
     drop((stuck, refused));

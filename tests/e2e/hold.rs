@@ -59,6 +59,29 @@ fn held_deletions_survive_a_restart_and_only_their_own_digest_releases_them() {
 }
 
 #[test]
+fn an_approval_waits_for_a_list_that_may_add_to_its_set() {
+    let world = World::new();
+    let [east, west] = ["east", "west"].map(|name| world.spoke_with(name).relayed().register());
+    east.apply_all(config_maps(&["a", "b", "c"]));
+    west.apply(&config_map("d", "1"));
+    let mut daemon = world.start();
+    world.config_map_rule("pull", LIMIT_OF_TWO);
+    world.wait_synced("pull", 4);
+    delete_unseen(&world, &mut daemon, &east, &["a", "b", "c"]);
+    let of_three = world.wait_held("pull", 3, "LimitExceeded");
+
+    daemon.kill();
+    world.approve("pull", &of_three);
+    west.config_maps().delete("d");
+    let slow_list = west.relay().inject(Fault::Hold, is_full_list);
+    let _daemon = world.start_with(&["--request-timeout", "1h"]);
+    world.deletion_barrier(&east, &world.hub);
+    drop(slow_list);
+    world.wait_held("pull", 4, "LimitExceeded");
+    assert_eq!(world.hub.config_maps().names(), ["a", "b", "c", "d"]);
+}
+
+#[test]
 fn recent_deletions_count_towards_the_limit_and_a_hold_ends_when_the_sources_return() {
     let world = World::new().relayed();
     let east = world.spoke("east");
@@ -124,7 +147,7 @@ fn a_relabelled_cluster_or_namespace_or_an_edited_rule_is_held_until_it_is_put_b
         set(false);
         world.wait_held("push", 3, "LimitExceeded");
         set(true);
-        assert_eq!(held_digest(&world.wait_count("push", "inSync", 3)), None);
+        assert_eq!(held_digest(&world.wait_synced("push", 3)), None);
     }
     writes.assert_none();
 }

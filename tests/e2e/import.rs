@@ -1,5 +1,7 @@
 //! `--import` makes Clusters from the Secrets that other tools keep.
 
+use std::time::Instant;
+
 use base64::prelude::*;
 
 use crate::support::*;
@@ -15,7 +17,7 @@ fn labels(cluster: &Value) -> &Value {
 
 #[test]
 fn a_labelled_secret_gets_a_cluster_that_follows_it_and_leaves_the_rest_alone() {
-    let world = World::new();
+    let world = World::new().relayed();
     let [east, west] = ["east", "west"].map(|name| world.spoke_with(name).unregistered());
     let (secrets, clusters) = (world.daemon_namespace().secrets(), world.hub.clusters());
     let mut by_hand = world.cluster("west");
@@ -41,11 +43,16 @@ fn a_labelled_secret_gets_a_cluster_that_follows_it_and_leaves_the_rest_alone() 
     let relabelled = clusters.wait("east", |cluster| labels(cluster)["tier"].is_null());
     assert_eq!(labels(&relabelled)["added"], "by-hand");
 
+    // If this machine takes longer than the grace, the deletion must miss the Cluster.
+    let lapsed = world.hub.relay().inject(Fault::Hold, |call| call.is("delete", "clusters"));
+    let removed = Instant::now();
     secrets.delete("east");
     daemon.wait_log("no Secret stands for the Cluster");
     world.wait_cluster("east", "InvalidAuthInfo");
     secrets.apply(&importable("east", &east));
     assert_eq!(uid(&world.wait_cluster("east", "Ready")), uid(&relabelled));
+    assert!(lapsed.hits() == 0 || removed.elapsed() >= Duration::from_secs(10));
+    drop(lapsed);
 
     drop(daemon);
     let writes = world.hub.audit().since_now().writes().resource("clusters").name("east");

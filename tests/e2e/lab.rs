@@ -138,7 +138,9 @@ fn nothing_is_left_behind_however_a_program_ends() {
         ["etcd", "kube-apiserver"].map(|name| tool(name).unwrap().parent().unwrap().to_owned());
     for ending in ["KILL", "INT", "panic"] {
         let temp = scratch_dir("temp");
-        let mut child = command(std::env::current_exe().unwrap());
+        // A job in the background inherits that it ignores SIGINT.
+        let mut child = command("env");
+        child.arg("--default-signal=INT").arg(std::env::current_exe().unwrap());
         child
             .args(["--exact", std::thread::current().name().unwrap(), "--nocapture"])
             .env(ENDING, ending);

@@ -25,7 +25,7 @@ impl Replica {
         command
             .arg("--kubeconfig")
             .arg(scratch_file("kubeconfig", relay.kubeconfig(&user).to_string()));
-        let daemon = Daemon::spawn(command.env("HOSTNAME", name));
+        let daemon = Daemon::spawn(command.env("HOSTNAME", name).envs([PATIENT]));
         daemon.wait_ready();
         Self {
             name: name.into(),
@@ -124,7 +124,7 @@ fn a_frozen_or_killed_leader_is_replaced_and_no_copy_is_left_wrong() {
     second.daemon.kill();
     east.apply(&config_map("changed", "3"));
     copies.wait_value("changed", "3");
-    assert_eq!(copies.names(), [BARRIER, "changed", "returns"]);
+    eventually_eq("the copies", || copies.names(), [BARRIER, "changed", "returns"]);
 }
 
 #[test]
@@ -133,7 +133,7 @@ fn a_leader_that_cannot_renew_stops_writing_before_another_starts() {
     let (east, west) = (world.spoke("east"), world.spoke("west"));
     // Spoke to spoke, so that losing the hub is not what stops the writes.
     world.config_map_rule("across", "from: {clusters: [east]}, to: {clusters: [west]}");
-    let first = Replica::start(&world, "first", "6s");
+    let first = Replica::start(&world, "first", "24s");
     world.barrier(&east, &west);
 
     let cut_off = first.relay.inject(Fault::Hold, |call| call.resource == "leases");
@@ -152,7 +152,7 @@ fn a_leader_that_cannot_renew_stops_writing_before_another_starts() {
 #[test]
 fn a_leader_whose_connection_dies_in_silence_renews_over_another() {
     let world = World::new();
-    let leader = Replica::start(&world, "first", "15s");
+    let leader = Replica::start(&world, "first", "30s");
     leader.wait_leading();
     leader.relay.silence_connections();
     leader.daemon.wait_log("the hub is slow to answer");

@@ -36,12 +36,10 @@ fn copies_follow_namespaces_as_they_appear_are_relabelled_and_terminate() {
 
     // With no controllers it stays terminating until it is erased.
     east.namespaces().delete(&world.name("green"));
+    world.wait_count("teams", "inSync", 1);
     world.hub.apply(&config_map("b", "2"));
     blue.wait_value("b", "2");
-    world
-        .hub
-        .rules()
-        .wait("teams", |rule| is_ready(rule) && rule["status"]["counts"]["inSync"] == 2);
+    world.wait_synced("teams", 2);
     east.server.erase_containing(&world.name("green"));
     east.namespaces().wait_gone(&world.name("green"));
     team(&world, &east, "green", true);

@@ -176,6 +176,28 @@ fn a_copy_passes_between_rules_with_its_uid_and_is_never_shared() {
 }
 
 #[test]
+fn a_copy_waits_for_a_rule_that_cannot_read_its_source_just_now() {
+    let world = World::new().relayed();
+    let east = world.spoke("east");
+    let join = |team| world.hub.apply(&labelled(config_map("a", "1"), &[("team", team)]));
+    join("red");
+    team_rule(&world, "red", "red");
+    let _daemon = world.start();
+    let first = east.config_maps().wait_present("a");
+    world.hub.wait_watching();
+
+    let broken = world.hub.relay().inject(Fault::Status(500), is_full_list);
+    team_rule(&world, "blue", "blue");
+    world.wait_problem("blue", "the relay injected 500");
+    join("blue");
+    world.wait_count("red", "inSync", 0);
+    broken.wait_hits(broken.hits() + 1);
+    drop(broken);
+    let passed = east.config_maps().wait("a", |copy| copy["metadata"]["labels"]["by"] == "blue");
+    assert_eq!(uid(&passed), uid(&first));
+}
+
+#[test]
 fn a_copy_has_nothing_by_which_the_target_would_collect_or_prune_it() {
     let world = World::new();
     let east = world.spoke("east");

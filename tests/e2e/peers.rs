@@ -33,7 +33,7 @@ fn start_peer(site: &Site, name: &str) -> Daemon {
         "200ms",
     ];
     let mut command = kubeferry();
-    command.env("KUBECONFIG", site.kubeconfig_path()).arg("run").args(flags);
+    command.env("KUBECONFIG", site.user.kubeconfig_path()).arg("run").args(flags);
     let daemon = Daemon::spawn(command.args(["--apiserver-endpoint-address", site.server.url()]));
     let token = format!("{READER}-token");
     assert_eq!(home.secrets().wait_present(&token)["type"], "kubernetes.io/service-account-token");

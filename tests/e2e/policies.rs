@@ -114,12 +114,10 @@ fn ignored_fields_belong_to_the_target_and_orphans_stay() {
     sources.patch("a", &json!({"data": {"value": "2", "tuned": "changed"}}));
     assert_eq!(copies.wait_value("a", "2")["data"]["tuned"], "target");
 
+    world.wait_synced("push", 1);
     sources.delete("a");
+    world.wait_synced("push", 0);
     world.barrier(&world.hub, &east);
-    world
-        .hub
-        .rules()
-        .wait("push", |rule| is_ready(rule) && rule["status"]["counts"]["inSync"] == 1);
     assert_eq!(copies.names(), ["a", BARRIER]);
 }
 
@@ -158,10 +156,11 @@ fn a_service_is_recreated_when_it_becomes_headless_or_stops_being_so() {
         rules: [{match: [{namespaces: [$NS]}]}]",
     );
 
-    for address in ["None", ""] {
+    let selector = service["spec"]["selector"].clone();
+    for (address, selector) in [("None", selector), ("", json!({})), ("None", json!({}))] {
         let before = copies.wait_present("a");
         sources.delete("a");
-        service["spec"]["clusterIP"] = json!(address);
+        (service["spec"]["clusterIP"], service["spec"]["selector"]) = (json!(address), selector);
         sources.create(&service);
         let after =
             copies.wait("a", |copy| (copy["spec"]["clusterIP"] == "None") == (address == "None"));

@@ -139,6 +139,9 @@ fn the_daemon_installs_its_crds_when_asked_and_stops_cleanly_on_sigterm() {
         names.map(|plural| format!("{plural}.clusterregistry.k8s.cisco.com"))
     );
 
+    for objects in [world.hub.clusters(), world.hub.rules()] {
+        eventually("discovery has the kind", || objects.try_list());
+    }
     let east = world.spoke_with("east").relayed().register();
     world.config_map_rule("push", HUB_TO_EAST);
     world.barrier(&world.hub, &east);

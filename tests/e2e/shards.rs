@@ -4,7 +4,7 @@ use crate::support::*;
 
 /// Starts a daemon under an account of its own, so that the hub's audit log tells them apart.
 fn start_shard(world: &World, flags: &[&str]) -> (Daemon, Audit) {
-    let user = world.hub.server.user(&world.name(&fastrand::u16(..).to_string()));
+    let user = world.hub.server.user(&world.name(&fastrand::u64(..).to_string()));
     let kubeconfig = user.kubeconfig_path();
     let daemon = world.start_with(
         &[&["--kubeconfig", kubeconfig.to_str().unwrap(), "--enable-leader-election"], flags]
@@ -59,7 +59,7 @@ fn each_rule_runs_in_one_shard_and_moves_to_another_without_a_write_to_its_copie
             .map(|entry| entry.name)
             .collect::<Vec<_>>()
     };
-    assert_eq!([written(&by_blue), written(&by_main)], [["a"], ["b"]]);
+    eventually_eq("who wrote what", || [written(&by_blue), written(&by_main)], [["a"], ["b"]]);
 
     assign("east", Value::Null);
     assign("west", json!("blue"));

@@ -101,8 +101,15 @@ fn nothing_syncs_on_the_predecessors_crds_and_ours_are_never_downgraded() {
         || world.start_with(&["--install-crds", "--shard=installer"]).terminate().exits(0);
     install();
     daemon.wait_ready();
-    world.config_map_rule("push", "from: {local: true}, to: {clusters: [east]}");
+    // The server takes up a new schema a moment after it has stored it.
+    let push = |name| {
+        let rule = world.config_map_rule_object(name, HUB_TO_EAST);
+        eventually("the server knows our fields", || world.hub.rules().try_apply(&rule));
+    };
+    push("push");
     world.barrier(&world.hub, &east);
+    // Status that is written under the other schema would cost the rule its fields.
+    world.wait_synced("push", 1);
 
     // Under these CRDs the stored rule reads as one that pulls.
     install_predecessors_crds(&world.hub);
@@ -118,7 +125,7 @@ fn nothing_syncs_on_the_predecessors_crds_and_ours_are_never_downgraded() {
     // A rule and the swap both arrive in an outage, after which the CRDs' watch is the last to recover.
     world.hub.relay().go_down();
     world.hub.rules().delete("push");
-    world.config_map_rule("unseen", "from: {local: true}, to: {clusters: [east]}");
+    push("unseen");
     install_predecessors_crds(&world.hub);
     world.hub.rules().wait("unseen", |rule| rule["spec"]["from"].is_null());
     let is_crd_feed =

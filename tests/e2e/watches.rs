@@ -68,9 +68,10 @@ fn a_broken_watch_resumes_and_a_broken_list_deletes_nothing() {
     ] {
         println!("{fault:?}");
         let broken_list = relay.inject_times(1, fault, is_full_list);
-        let _expired = relay.inject_times(1, Fault::ExpiredWatch, is_watch);
+        let expired = relay.inject(Fault::ExpiredWatch, is_watch);
         relay.cut_connections();
         broken_list.wait_hits(1);
+        drop(expired);
         world.barrier(&east, &world.hub);
         world.wait_ready("pull");
     }
@@ -78,9 +79,10 @@ fn a_broken_watch_resumes_and_a_broken_list_deletes_nothing() {
 
     // What happened while the watch was lost is found by the list that follows.
     let held = relay.inject(Fault::Hold, is_full_list);
-    let _expired = relay.inject_times(1, Fault::Status(410), is_watch);
+    let expired = relay.inject(Fault::Status(410), is_watch);
     relay.cut_connections();
     held.wait_hits(1);
+    drop(expired);
     east.config_maps().delete("a");
     east.apply(&config_map("b", "2"));
     drop(held);
@@ -126,7 +128,7 @@ fn more_watches_than_one_connection_may_carry_all_work() {
     let world = World::new();
     let flags = vec!["--http2-max-streams-per-connection=4".into()];
     let options = ServerOptions { flags, ..ServerOptions::default() };
-    let east = world.spoke_with("east").private(options).register();
+    let east = world.spoke_with("east").private(options).direct().register();
     let namespaces: Vec<_> = (0..10).map(|index| world.name(&index.to_string())).collect();
     let _daemon = world.start_with(&["--request-timeout", "1h"]);
     let matches = json!([{"match": [{"namespaces": namespaces}]}]);

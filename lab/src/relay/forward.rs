@@ -6,13 +6,14 @@ use std::sync::atomic::Ordering;
 
 use anyhow::{Result, anyhow, bail};
 use bytes::Bytes;
-use futures_util::stream;
+use futures_util::{FutureExt, stream};
 use http::{Request, Response, StatusCode, Version, header};
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full, StreamBody};
 use hyper::body::{Frame, Incoming};
 use serde_json::{Value, json};
 
+use super::jitter::dawdle;
 use super::{Call, Fault, Shared, Upstream};
 
 type Body = UnsyncBoxBody<Bytes, anyhow::Error>;
@@ -52,6 +53,7 @@ pub(super) async fn answer(
         }
     }
 
+    dawdle().await;
     head.uri =
         format!("{}{}", upstream.url, head.uri.path_and_query().map_or("/", |path| path.as_str()))
             .parse()?;
@@ -63,6 +65,7 @@ pub(super) async fn answer(
     }
     let (mut head, body) =
         upstream.transport.open(Request::from_parts(head, body)).await?.into_parts();
+    dawdle().await;
     head.version = Version::HTTP_11;
     head.headers.remove(header::CONTENT_LENGTH);
 
@@ -102,7 +105,15 @@ impl Flow {
                 }
             };
         }
-        let frame = self.body.frame().await;
+        let frame = match self.body.frame().now_or_never() {
+            Some(frame) => frame,
+            None => {
+                let frame = self.body.frame().await;
+                // What arrives meanwhile passes with it, or the delays of a busy watch would add up.
+                dawdle().await;
+                frame
+            }
+        };
         if self
             .silences
             .is_some_and(|before| before != self.shared.watch_silences.load(Ordering::SeqCst))

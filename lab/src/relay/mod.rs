@@ -3,6 +3,7 @@
 mod call;
 mod fault;
 mod forward;
+mod jitter;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -21,6 +22,7 @@ use tokio_rustls::TlsAcceptor;
 pub use call::Call;
 use fault::Trap;
 pub use fault::{Fault, Injection};
+pub use jitter::jitter;
 
 use crate::client::Client;
 use crate::http::{Transport, block_on, runtime};

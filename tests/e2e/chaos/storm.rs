@@ -263,14 +263,21 @@ impl Storm {
 
     fn kill_daemon(&mut self) {
         self.note("kill -9".into());
-        self.assert_daemon_runs();
+        self.keep_daemon_running();
         self.daemon.kill();
         self.daemon = spawn(&self.world);
     }
 
-    pub fn assert_daemon_runs(&self) {
-        assert_eq!(self.daemon.status(), None, "the daemon ended by itself");
-        assert!(!self.daemon.log().contains("panicked"), "a task of the daemon panicked");
+    /// A daemon may end by itself only if the hub refuses its token at the start. It is then
+    /// started again, as a pod would be.
+    pub fn keep_daemon_running(&mut self) {
+        let (has_ended, log) = (self.daemon.status().is_some(), self.daemon.log());
+        assert!(!log.contains("panicked"), "a task of the daemon panicked");
+        if has_ended {
+            let was_refused = log.contains("(401") && !log.contains("reached the hub");
+            assert!(was_refused, "the daemon ended by itself");
+            self.daemon = spawn(&self.world);
+        }
     }
 
     pub fn restart_a_server(&mut self) {
@@ -284,7 +291,10 @@ impl Storm {
         self.note("calm".into());
         self.world.hub.relay().come_back();
         self.faults.retain(|(cluster, _)| *cluster != 0);
-        self.daemon.wait_ready();
+        eventually("the daemon is ready", || {
+            self.keep_daemon_running();
+            self.daemon.health("/readyz").is_ok_and(|reply| reply.code == 200)
+        });
         sleep(Duration::from_millis(800));
         self.spokes.iter().for_each(|spoke| spoke.relay().come_back());
         self.faults.clear();

@@ -17,7 +17,7 @@ impl Storm {
     /// Waits until copies and status equal the model's, and begins a new round.
     pub fn settle(&mut self) {
         eventually("copies and status equal the model's", || {
-            self.assert_daemon_runs();
+            self.keep_daemon_running();
             self.assert_no_harm();
             self.approve_what_is_held();
             self.compare_copies().and_then(|()| self.compare_status())

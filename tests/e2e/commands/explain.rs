@@ -23,7 +23,9 @@ rules:
     expression: object.data.password != ''",
     );
     let daemon = world.start();
-    east.secrets().wait_present("login");
+    world.wait_count("share", "inSync", 1);
+    world.wait_count("share", "conflicting", 1);
+    ["east", "west"].iter().for_each(|name| drop(world.wait_cluster(name, "Ready")));
     daemon.terminate();
     hub.apply(&shared("late"));
     let writes = [hub, &east].map(|site| site.audit().since_now().writes());

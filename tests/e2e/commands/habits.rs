@@ -1,6 +1,6 @@
 //! What kubectl's users expect of any command.
 
-use std::io::pipe;
+use std::io::{Write, pipe};
 use std::os::unix::fs::symlink;
 
 use tempfile::TempDir;
@@ -13,7 +13,11 @@ fn linked_as_a_plugin_it_runs_under_kubectl_with_its_flags() {
     world.config_map_rule("pull", "");
     symlink(env!("CARGO_BIN_EXE_kubeferry"), folder.path().join("kubectl-ferry")).unwrap();
     let ferry = |words: &[&str]| {
-        run(command(tool("kubectl").unwrap()).env("PATH", folder.path()).arg("ferry").args(words))
+        run(command(tool("kubectl").unwrap())
+            .envs([PATIENT])
+            .env("PATH", folder.path())
+            .arg("ferry")
+            .args(words))
     };
     let kubeconfig = world.hub.kubeconfig_path();
     let hub = ["--kubeconfig", kubeconfig.to_str().unwrap(), "--context", "lab"];
@@ -37,7 +41,9 @@ fn a_closed_pipe_ends_a_command_quietly_and_keeps_its_exit_code() {
     let world = World::new();
     world.config_map_rule("push", HUB_TO_EAST);
     for (line, code) in [("completion zsh", 0), ("status --watch", 0), ("plan", 2)] {
-        let (_, writer) = pipe().unwrap();
+        let (_, mut writer) = pipe().unwrap();
+        // A process that another test is starting holds the other end for a moment.
+        eventually("the pipe is closed", || writer.write(b" ").is_err());
         let output = command_for(&world, line).stdout(writer).output().unwrap();
         let stderr = String::from_utf8_lossy(&output.stderr);
         assert!(output.status.code() == Some(code) && !stderr.contains("pipe"), "{line}: {stderr}");
@@ -62,7 +68,10 @@ fn on_a_terminal_it_asks_and_uses_colour_unless_told_not_to() {
         let line = format!("{line}; exit $?")
             .replace("kubeferry", &format!("'{}'", env!("CARGO_BIN_EXE_kubeferry")));
         let pipeline = ["-c", "echo \"$0\" | script -qec \"$1\" /dev/null", typed, &line];
-        run(command("sh").env("KUBECONFIG", world.hub.kubeconfig_path()).args(pipeline))
+        run(command("sh")
+            .envs([PATIENT])
+            .env("KUBECONFIG", world.hub.kubeconfig_path())
+            .args(pipeline))
     };
     assert!(on_terminal("kubeferry status", "").exits(0).stdout.contains("\x1b[33m"));
     assert!(!on_terminal("NO_COLOR=1 kubeferry status", "").exits(0).stdout.contains('\x1b'));

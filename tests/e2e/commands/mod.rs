@@ -20,7 +20,7 @@ const CANARY: &str = "canary-7f3a91c2";
 /// The words of a command line, with `$NS` for the world's namespace.
 fn command_for(world: &World, line: &str) -> Command {
     let mut command = world.command();
-    command.env("KUBEFERRY_REQUEST_TIMEOUT", "30s").args(line.replace("$NS", &world.ns).split(' '));
+    command.args(line.replace("$NS", &world.ns).split(' '));
     command
 }
 

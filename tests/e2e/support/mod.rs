@@ -25,6 +25,8 @@
 //!   YAML), CRD groups included. All such objects are erased when the world is dropped.
 //! - A test that stops, restores or reconfigures a server, or changes our CRDs, asks for a private
 //!   one. That costs seconds of CPU; a relay, which can play dead, costs nothing.
+//! - Wait for each thing that you expect: copies, status, Events and audit entries come in any order.
+//!   `make jitter` finds a test that assumes one.
 //! - `LAB_PATIENCE=10` makes a failing wait give up after 10 s.
 
 mod helm;
@@ -56,6 +58,9 @@ pub const HUB_TO_EAST: &str = "from: {local: true}, to: {clusters: [east]}";
 pub fn kubeferry() -> std::process::Command {
     command(env!("CARGO_BIN_EXE_kubeferry"))
 }
+
+/// The variable that gives a busy test machine longer to answer.
+pub const PATIENT: (&str, &str) = ("KUBEFERRY_REQUEST_TIMEOUT", "30s");
 
 /// The object with these labels added.
 pub fn labelled(mut object: Value, labels: &[(&str, &str)]) -> Value {

@@ -4,7 +4,9 @@ use std::ops::Deref;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use kubeferry_lab::{Audit, Client, Objects, Relay, Server, ServerOptions, User, scratch_file};
+use kubeferry_lab::{
+    Audit, Client, Objects, Relay, Server, ServerOptions, User, eventually_eq, jitter, scratch_file,
+};
 use serde_json::{Value, json};
 
 use super::{API_VERSION, World, pool};
@@ -20,24 +22,25 @@ pub struct Site {
     pub user: User,
     /// The labels that its Cluster gets when it is registered.
     pub labels: Value,
-    relay: Option<Relay>,
+    relay: Option<Arc<Relay>>,
     client: Client,
 }
 
 impl Site {
     pub(super) fn new(name: &str, server: Arc<Server>, namespace: &str, limited: bool) -> Self {
         let client = server.client().ensure_namespace(namespace);
-        let account = format!("{namespace}-{:04x}", fastrand::u16(..));
+        let account = format!("{namespace}-{:08x}", fastrand::u32(..));
         let user =
             if limited { server.user_without_rights(&account) } else { server.user(&account) };
         if limited {
             user.grant_identity();
         }
-        Self { name: name.into(), server, user, labels: json!({}), relay: None, client }
+        let relay = jitter().map(|_| Arc::new(Relay::start(&server)));
+        Self { name: name.into(), server, user, labels: json!({}), relay, client }
     }
 
     pub(super) fn add_relay(&mut self) {
-        self.relay = Some(Relay::start(&self.server));
+        self.relay = Some(Arc::new(Relay::start(&self.server)));
     }
 
     /// The relay through which the daemon reaches it.
@@ -61,6 +64,13 @@ impl Site {
     /// The requests of [`Self::user`].
     pub fn audit(&self) -> Audit {
         self.server.audit().user(&self.user.name())
+    }
+
+    /// Waits until the daemon has one watch on ConfigMaps open, and so has finished its list.
+    #[track_caller]
+    pub fn wait_watching(&self) {
+        let watches = self.audit().resource("configmaps").open_watches();
+        eventually_eq("the number of watches", || watches.count(), 1);
     }
 
     /// Installs our CRDs. Spokes are shared, so do this only to a private one.
@@ -106,14 +116,15 @@ pub struct SiteBuilder<'a> {
     name: String,
     host: Host,
     labels: Value,
-    relayed: bool,
+    /// `None` leaves it to `LAB_JITTER`.
+    relayed: Option<bool>,
     limited: bool,
 }
 
 impl<'a> SiteBuilder<'a> {
     pub(super) fn new(world: &'a World, name: &str) -> Self {
         let host = Host::Shared { controllers: false };
-        Self { world, name: name.into(), host, labels: json!({}), relayed: false, limited: false }
+        Self { world, name: name.into(), host, labels: json!({}), relayed: None, limited: false }
     }
 
     /// Puts a label on its Cluster.
@@ -124,7 +135,12 @@ impl<'a> SiteBuilder<'a> {
 
     /// The daemon reaches it through [`Site::relay`].
     pub fn relayed(self) -> Self {
-        Self { relayed: true, ..self }
+        Self { relayed: Some(true), ..self }
+    }
+
+    /// Never through a relay, for a test of the server's own TLS or HTTP/2.
+    pub fn direct(self) -> Self {
+        Self { relayed: Some(false), ..self }
     }
 
     /// The daemon may only read the cluster's ID, until `site.user.grant(..)`.
@@ -171,9 +187,12 @@ impl<'a> SiteBuilder<'a> {
         };
         let mut site = Site::new(&self.name, server, &self.world.ns, self.limited);
         site.labels = self.labels;
-        if self.relayed {
-            site.add_relay();
+        match self.relayed {
+            Some(true) => site.add_relay(),
+            Some(false) => site.relay = None,
+            None => {}
         }
+        self.world.relays.lock().unwrap().extend(site.relay.clone());
         site
     }
 }

@@ -3,7 +3,7 @@
 use kubeferry_lab::{Client, config_map, eventually};
 use serde_json::{Value, json};
 
-use super::{World, condition};
+use super::{World, condition, is_ready};
 
 /// The name of the ConfigMap that [`World::deletion_barrier`] makes and deletes.
 pub const MAYFLY: &str = "mayfly";
@@ -48,6 +48,14 @@ impl World {
         })
     }
 
+    /// Waits until a rule is Ready with so many copies, and returns it.
+    #[track_caller]
+    pub fn wait_synced(&self, rule: &str, copies: usize) -> Value {
+        self.hub
+            .rules()
+            .wait(rule, |rule| is_ready(rule) && rule["status"]["counts"]["inSync"] == copies)
+    }
+
     /// Waits until a rule holds so many deletions for this reason, and returns their digest.
     #[track_caller]
     pub fn wait_held(&self, name: &str, count: usize, reason: &str) -> String {
@@ -60,7 +68,8 @@ impl World {
         })
     }
 
-    /// Has a copy made and deleted. Deletions that were due before have then begun.
+    /// Has a copy made and deleted. Deletions that were due before have then begun, but may
+    /// not have ended.
     #[track_caller]
     pub fn deletion_barrier(&self, source: &Client, target: &Client) {
         source.apply(&config_map(MAYFLY, ""));

@@ -4,12 +4,13 @@ use std::process::Command;
 use std::sync::{Arc, Mutex};
 
 use kubeferry_lab::{
-    Client, Daemon, Output, Server, ServerOptions, barrier, config_map, documents, run, secret,
+    Client, Daemon, Output, Relay, Server, ServerOptions, barrier, config_map, documents, run,
+    secret,
 };
 use serde_json::{Value, json};
 
 use super::pool::{self, Hub};
-use super::{API_VERSION, Site, SiteBuilder, is_ready, kubeferry, problems};
+use super::{API_VERSION, PATIENT, Site, SiteBuilder, is_ready, kubeferry, problems};
 
 /// The name of the ConfigMap that [`World::barrier`] changes.
 pub const BARRIER: &str = "barrier";
@@ -23,6 +24,8 @@ pub struct World {
     pub ns: String,
     /// The hub.
     pub hub: Site,
+    /// A spoke stays within reach after its [`Site`] is dropped.
+    pub(super) relays: Mutex<Vec<Arc<Relay>>>,
     leases: Mutex<Vec<Hub>>,
     /// The shared spokes in use, each with whether it runs controllers.
     shared: Mutex<Vec<(Arc<Server>, bool)>>,
@@ -52,6 +55,7 @@ impl World {
         Self {
             hub: Site::new("local", server, &ns, false),
             ns,
+            relays: Mutex::default(),
             leases: Mutex::new(leases),
             shared: Mutex::default(),
         }
@@ -130,8 +134,14 @@ impl World {
     /// style, such as `from: {local: true}, to: {clusters: [east]}`; without any it pulls.
     #[track_caller]
     pub fn config_map_rule(&self, name: &str, more: &str) -> Value {
+        self.hub.apply(&self.config_map_rule_object(name, more))
+    }
+
+    /// The rule that [`Self::config_map_rule`] would apply.
+    #[track_caller]
+    pub fn config_map_rule_object(&self, name: &str, more: &str) -> Value {
         let common = "groupVersionKind: {version: v1, kind: ConfigMap}, rules: [{match: [{namespaces: [$NS]}]}]";
-        self.rule(name, &format!("{{{common}, {more}}}"))
+        self.rule_object(name, &format!("{{{common}, {more}}}"))
     }
 
     /// Waits until a rule is Ready at its present generation, and returns it.
@@ -178,7 +188,7 @@ impl World {
     /// The binary, with `KUBECONFIG` leading to the hub as `hub.user`.
     pub fn command(&self) -> Command {
         let mut command = kubeferry();
-        command.env("KUBECONFIG", self.hub.kubeconfig_path());
+        command.env("KUBECONFIG", self.hub.kubeconfig_path()).envs([PATIENT]);
         command
     }
 
@@ -202,13 +212,12 @@ impl World {
         daemon
     }
 
-    /// Starts the daemon without waiting. Unless the flags say otherwise, it refreshes status often,
-    /// and gives a busy test machine longer to answer.
+    /// Starts the daemon without waiting. Unless the flags say otherwise, it refreshes status often.
     #[track_caller]
     pub fn spawn(&self, flags: &[&str]) -> Daemon {
-        let defaults =
-            [("KUBEFERRY_STATUS_INTERVAL", "200ms"), ("KUBEFERRY_REQUEST_TIMEOUT", "30s")];
-        Daemon::spawn(self.command().envs(defaults).arg("run").args(flags))
+        Daemon::spawn(
+            self.command().env("KUBEFERRY_STATUS_INTERVAL", "200ms").arg("run").args(flags),
+        )
     }
 
     pub(super) fn next_shared_spoke(&self, controllers: bool) -> Arc<Server> {
