@@ -170,7 +170,7 @@ fn an_edited_or_deleted_copy_is_repaired_and_what_others_added_stays() {
     let copies = east.config_maps();
     let first = copies.wait_value("a", "right");
     world.wait_ready("push");
-    let lists = east.audit().since_now().verb("list");
+    let lists = east.audit().since_now().verb("list").resource("configmaps");
 
     copies.delete("a");
     assert_ne!(uid(&copies.wait_value("a", "right")), uid(&first));

@@ -112,7 +112,7 @@ fn what_the_server_rewrites_is_written_once_also_across_a_restart_and_a_resync()
     let in_sync = || daemon.metrics().sum("kubeferry_copies", &[("state", "in_sync")]);
     eventually_eq("the number of copies found in step", in_sync, Some(1.0));
     assert_eq!(world.hub.rules().get("push"), Some(ready));
-    let lists = east.audit().since_now().verb("list");
+    let lists = east.audit().since_now().verb("list").resource("pods");
     world.resync("push");
     eventually("the copies are listed", || lists.count() > 0);
     let writes = east.audit().writes();
@@ -188,7 +188,8 @@ fn a_resync_by_annotation_or_interval_repairs_what_no_watch_told() {
     daemon.kill();
 
     let _daemon = world.start_with(&["--resync-interval", "1s"]);
-    let lists = [&east, &west].map(|site| site.audit().since_now().verb("list"));
+    let lists =
+        [&east, &west].map(|site| site.audit().since_now().verb("list").resource("configmaps"));
     let let_resyncs_pass = || {
         for lists in lists.iter().map(Audit::since_now) {
             eventually("it lists twice more", || lists.count() >= 2);

@@ -16,6 +16,13 @@ fn a_first_sync_takes_one_request_a_copy_and_a_restart_writes_nothing() {
     let flags = ["--cluster-qps", "0"];
 
     let daemon = world.start_with(&flags);
+    // In steps, since the speed of this machine is not what is tested.
+    for done in (200..COPIES as u64).step_by(200) {
+        world
+            .hub
+            .rules()
+            .wait("push", |rule| rule["status"]["counts"]["inSync"].as_u64() >= Some(done));
+    }
     assert_eq!(world.wait_ready("push")["status"]["counts"]["inSync"], COPIES);
     eventually_eq(
         "the number of creations",

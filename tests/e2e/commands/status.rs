@@ -49,7 +49,12 @@ fn status_shows_each_problem_and_waits_for_the_present_generation() {
     cli(&world, "status push --wait").exits(0);
     assert_eq!(west.config_maps().names(), ["a", "taken"]);
 
-    let lists = east.audit().since_now().verb("list").filter(|it| it.uri.contains("limit=500"));
+    let lists = east
+        .audit()
+        .since_now()
+        .verb("list")
+        .resource("configmaps")
+        .filter(|it| it.uri.contains("limit=500"));
     cli(&world, "resync push").exits(0);
     eventually("the target is listed again", || lists.count() > 0);
 
