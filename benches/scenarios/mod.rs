@@ -2,6 +2,7 @@
 
 mod first_sync;
 mod fleet;
+mod handover;
 mod idle;
 mod latency;
 mod rules;
@@ -13,12 +14,13 @@ use crate::report::Figure;
 
 type Scenario = fn(&Options) -> anyhow::Result<Vec<Figure>>;
 
-pub const ALL: [(&str, Scenario); 7] = [
+pub const ALL: [(&str, Scenario); 8] = [
     ("first-sync", first_sync::run),
     ("latency", latency::run),
     ("idle", idle::run),
     ("unmatched", unmatched::run),
     ("rules", rules::run),
+    ("handover", handover::run),
     ("fleet", fleet::run),
     ("shards", shards::run),
 ];
