@@ -120,11 +120,16 @@ pub fn sync_latency(latency: Duration) {
     LATENCY.observe(latency.as_secs_f64());
 }
 
-/// Counts one change to a copy.
+/// Begins to count a rule's writes.
+pub fn rule_started(rule: &str) {
+    update(&mut STATE.lock().rules, rule, |_| {});
+}
+
+/// Counts one change to a copy. One that outlives its rule must not bring the series back.
 pub fn write(rule: &str, action: &'static str) {
-    update(&mut STATE.lock().rules, rule, |series| {
-        *series.writes_by_action.entry(action).or_default() += 1
-    });
+    if let Some(series) = STATE.lock().rules.get_mut(rule) {
+        *series.writes_by_action.entry(action).or_default() += 1;
+    }
 }
 
 /// Records whether a rule is Ready, and how many of its copies are in each state.

@@ -86,7 +86,7 @@ impl Link {
     pub fn measure(&self, update: impl FnOnce(&str)) {
         let state = self.state.borrow();
         if !matches!(*state, State::Closed(_)) {
-            update(&self.name());
+            update(&self.name.lock());
         }
     }
 

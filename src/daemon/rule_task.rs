@@ -60,6 +60,7 @@ struct RuleTask {
 /// Ends when the rule is deleted or leaves this shard.
 pub async fn run(context: Arc<Context>, mut versions: watch::Receiver<Arc<Object>>) {
     let rule = versions.borrow_and_update().clone();
+    metrics::rule_started(&rule.key.name);
     let mut task = RuleTask::new(context, rule);
     let (mut backoff, mut complaint) = (Backoff::up_to(Duration::from_secs(30)), None);
     let mut retry_at = Instant::now();

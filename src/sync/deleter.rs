@@ -8,6 +8,7 @@ use futures_util::{StreamExt, stream};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
+use super::controller::Found;
 use super::engine::Engine;
 use super::health::trouble_of;
 use super::judge::{Fate, Judge, Stray};
@@ -18,9 +19,12 @@ use super::writer;
 use crate::api::Problem;
 use crate::cluster::ErrorKind;
 use crate::metrics;
-use crate::object::Slot;
+use crate::object::{Object, Slot};
 use crate::plan::rule::Rule;
 use crate::plan::trouble::Trouble;
+
+/// The pauses between so many tries add up to less than a minute.
+const MAX_DEFERRALS: u32 = 8;
 
 /// What the tasks that delete share with the sweeper.
 pub struct Deleter {
@@ -71,25 +75,19 @@ impl Deleter {
             )
         };
         self.still_doomed(doomed).ok_or(None)?;
-        let controller = self.judge.controller(&copy.owner.cluster);
-        // The event that ended our claim may be about to give another rule one.
-        if let Some(controller) = &controller {
-            controller.link.delivered(&copy.source.kind).await;
-        }
         if doomed.grounds.source_absent {
-            let controller = controller.ok_or(None)?;
+            let controller = self.judge.controller(&copy.owner.cluster).ok_or(None)?;
             let source = self
                 .engine
                 .world()
                 .find(&copy.owner.cluster)
                 .map(|party| party.name.clone())
                 .ok_or(None)?;
-            if !controller
-                .confirm_absent(&copy.source.key)
-                .await
-                .map_err(|error| problem(&source, trouble_of(&error)))?
-            {
-                return Err(None);
+            let found = controller.look_for(&copy.source.key).await;
+            match found.map_err(|error| problem(&source, trouble_of(&error)))? {
+                Found::Nothing => {}
+                Found::Unmatched(source) if !self.awaits_another_rule(doomed, &source) => {}
+                Found::Unmatched(_) | Found::Doubt => return Err(None),
             }
         }
         let _permit = ledger.permits.acquire().await.map_err(|_| None)?;
@@ -109,6 +107,14 @@ impl Deleter {
                 Err(problem(&doomed.target.name, trouble))
             }
         }
+    }
+
+    /// Whether the source now fits a rule that has yet to hear of it, and may take the copy over.
+    fn awaits_another_rule(&self, doomed: &Doomed, source: &Object) -> bool {
+        let setbacks = self.setbacks.lock().get(&doomed.uid).map_or(0, |setback| setback.failures);
+        let readers = self.engine.controllers_of(&doomed.copy.owner.cluster);
+        setbacks < MAX_DEFERRALS
+            && readers.iter().any(|it| it.lags_behind(source, doomed.ledger.id, &doomed.slot.kind))
     }
 
     /// The slot as it is now, if it holds the same copy and that is unwanted on the same grounds.

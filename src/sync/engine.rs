@@ -9,6 +9,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::controller::Controller;
 use super::copy_feed::OpenLedger;
 use super::judge::{Fate, Judge, Stray};
 use super::ledger::Ledger;
@@ -80,7 +81,15 @@ impl Engine {
         judges.insert(rule.clone(), Arc::downgrade(judge));
     }
 
-    pub(super) fn judges(&self) -> Vec<Arc<Judge>> {
+    /// Every rule's controller in the cluster with this ID.
+    pub(super) fn controllers_of(&self, id: &str) -> Vec<Arc<Controller>> {
+        let Some(token) = self.world().find(id).map(|party| party.token.clone()) else {
+            return Vec::new();
+        };
+        self.judges().iter().filter_map(|judge| judge.controller_at(&token)).collect()
+    }
+
+    fn judges(&self) -> Vec<Arc<Judge>> {
         self.judges.read().values().filter_map(Weak::upgrade).collect()
     }
 

@@ -234,9 +234,7 @@ impl Sweeper {
         let delay =
             self.deleter.rule.as_ref().map_or(Duration::ZERO, |rule| rule.policy.deletion_delay);
         let (now, mut next, mut batches) = (Instant::now(), None, HashMap::<_, Vec<Doomed>>::new());
-        let judges =
-            if sweep.doomed.is_empty() { Vec::new() } else { self.deleter.engine.judges() };
-        let (world, mut settling) = (self.deleter.engine.world(), HashMap::new());
+        let mut settling = HashMap::new();
         let is_due =
             |doomed: &Doomed| !doomed.held && (doomed.grounds.seen || !listing && !sweep.unsettled);
         for doomed in sweep.doomed.into_iter().filter(is_due) {
@@ -253,17 +251,15 @@ impl Sweeper {
                 .get(&doomed.uid)
                 .map_or(due, |setback| due.max(setback.until));
             let batch = (doomed.ledger.id, doomed.copy.owner.cluster.clone());
-            let (kind, source) = (&doomed.slot.kind, &doomed.copy.source);
             let may_be_claimed = || {
-                let Some(from) = world.find(&batch.1) else { return false };
-                let mut others = judges.iter().filter_map(|judge| judge.controller_at(&from.token));
-                others.any(|controller| controller.is_settling(batch.0, kind, source))
+                let readers = self.deleter.engine.controllers_of(&batch.1);
+                readers.iter().any(|reader| reader.is_settling(batch.0, &doomed.slot.kind))
             };
-            let alike =
-                (batch.clone(), kind.clone(), source.kind.clone(), source.key.namespace.clone());
             if due <= now
                 && now - due < MAX_SETTLE
-                && *settling.entry(alike).or_insert_with(may_be_claimed)
+                && *settling
+                    .entry((batch.clone(), doomed.slot.kind.clone()))
+                    .or_insert_with(may_be_claimed)
             {
                 due = now + SETTLE;
             }

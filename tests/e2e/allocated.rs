@@ -134,8 +134,10 @@ fn the_target_allocates_its_own_values_keeps_them_and_then_all_is_quiet() {
         assert_eq!((uid(before), &before["spec"]), (uid(after), &after["spec"]));
     }
     eventually("each update is logged", || requests.count() >= manifests.len());
+    let later = west.audit().since_now().writes();
     stays("each copy got one write", Duration::from_secs(2), || match requests.entries() {
         entries if entries.len() == manifests.len() => Ok(()),
         entries => Err(format!("{:?}", Vec::from_iter(entries.iter().map(|it| &it.uri)))),
     });
+    later.assert_none();
 }

@@ -176,24 +176,35 @@ fn a_copy_passes_between_rules_with_its_uid_and_is_never_shared() {
 }
 
 #[test]
-fn a_copy_waits_for_a_rule_that_cannot_read_its_source_just_now() {
+fn a_copy_waits_for_a_rule_that_matches_its_source_but_has_yet_to_hear_of_it() {
     let world = World::new().relayed();
-    let east = world.spoke("east");
-    let join = |team| world.hub.apply(&labelled(config_map("a", "1"), &[("team", team)]));
-    join("red");
+    let (east, relay) = (world.spoke("east"), world.hub.relay());
+    let join = |name, team| world.hub.apply(&labelled(config_map(name, "1"), &[("team", team)]));
+    let copies = east.config_maps();
     team_rule(&world, "red", "red");
-    let _daemon = world.start();
-    let first = east.config_maps().wait_present("a");
-    world.hub.wait_watching();
+    let _daemon = world.start_with(&["--request-timeout", "1h"]);
+    for name in ["moves", "goes"] {
+        join(name, "red");
+        copies.wait_present(name);
+    }
+    let first = copies.wait_present("moves");
 
-    let broken = world.hub.relay().inject(Fault::Status(500), is_full_list);
-    team_rule(&world, "blue", "blue");
-    world.wait_problem("blue", "the relay injected 500");
-    join("blue");
-    world.wait_count("red", "inSync", 0);
-    broken.wait_hits(broken.hits() + 1);
-    drop(broken);
-    let passed = east.config_maps().wait("a", |copy| copy["metadata"]["labels"]["by"] == "blue");
+    // It reads all namespaces, and so has a watch of its own.
+    let lag = relay
+        .inject(Fault::Hold, |call| call.is("watch", "configmaps") && call.namespace.is_empty());
+    let entry = "{match: [{labels: [{matchLabels: {team: blue}}]}], mutations: {labels: {add: {by: blue}}}}";
+    world.rule(
+        "blue",
+        &format!("{{groupVersionKind: {{version: v1, kind: ConfigMap}}, {HUB_TO_EAST}, rules: [{entry}]}}"),
+    );
+    world.wait_ready("blue");
+    join("moves", "blue");
+    join("goes", "nobody");
+    copies.wait_gone("goes");
+    let reads = world.hub.audit().verb("get").name("moves");
+    eventually("its deletion was put off", || reads.count() >= 2);
+    drop(lag);
+    let passed = copies.wait("moves", |copy| copy["metadata"]["labels"]["by"] == "blue");
     assert_eq!(uid(&passed), uid(&first));
 }
 

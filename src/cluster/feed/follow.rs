@@ -138,8 +138,6 @@ impl Follower {
                 received = watch.receive() => match received {
                     Ok(true) => {
                         self.link.measure(metrics::watch_heard);
-                        let door = self.door.clone();
-                        let _delivery = door.delivery.lock().await;
                         self.deliver(&mut watch)?;
                         continue;
                     }

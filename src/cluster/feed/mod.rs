@@ -23,7 +23,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{ApiError, Link, Resource};
 use crate::metrics;
-use crate::object::{GroupKind, Kind, Object};
+use crate::object::{Kind, Object};
 
 pub use mirror::{Mirror, MirrorState};
 
@@ -71,7 +71,7 @@ pub enum Event<'a> {
     Mended,
 }
 
-/// Called on the feed's task, and free to subscribe or leave. While it runs, the feed waits.
+/// Called on the feed's task with no lock held. While it runs, the feed waits.
 pub trait Observer: Send + Sync + 'static {
     fn observe(&self, event: Event<'_>);
 }
@@ -97,8 +97,6 @@ struct Door {
     arrivals: Mutex<Vec<Arc<Seat>>>,
     /// Someone arrived, left or wants a list.
     bell: Notify,
-    /// Held while watch events go from one subscriber to the next.
-    delivery: tokio::sync::Mutex<()>,
 }
 
 struct Feed {
@@ -123,18 +121,6 @@ impl Link {
         });
         self.seat(&mut self.feeds.0.lock(), seat.clone());
         Subscription { link: self.clone(), seat }
-    }
-
-    /// Returns when each watch event of this kind that one subscriber has seen has reached all.
-    pub async fn delivered(&self, kind: &GroupKind) {
-        let doors: Vec<_> = {
-            let feeds = self.feeds.0.lock();
-            let of_kind = feeds.iter().filter(|(query, _)| query.kind.group_kind == *kind);
-            of_kind.map(|(_, feed)| feed.door.clone()).collect()
-        };
-        for door in doors {
-            drop(door.delivery.lock().await);
-        }
     }
 
     fn seat(self: &Arc<Self>, feeds: &mut HashMap<Query, Feed>, seat: Arc<Seat>) {

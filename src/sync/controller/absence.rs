@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::{Controller, Feed, Held, Reading};
+use super::{Controller, Held, Inner, Reading};
 use crate::cluster::{ApiError, ErrorKind};
-use crate::object::{GroupKind, Key, Slot};
+use crate::object::{GroupKind, Key, Object};
 use crate::plan::guard::Suspicion;
 use crate::sync::judge::{Fate, Grounds, Stray};
-use crate::sync::placement::Reach;
+use crate::sync::placement::{Reach, Target};
 
 const DISCOVERY_RETRY: Duration = Duration::from_secs(3);
 /// How long a target's worker may wait for a source cluster.
@@ -28,22 +28,46 @@ pub struct KindCheck {
     pub error: Option<ApiError>,
 }
 
+/// What a read finds of a source that the feed shows as gone.
+pub enum Found {
+    Nothing,
+    Unmatched(Box<Object>),
+    /// The feed is wrong, or there is no telling.
+    Doubt,
+}
+
 impl Controller {
-    /// Whether this controller has yet to find out if it wants a copy of this kind and source in a
-    /// target.
-    pub fn is_settling(&self, ledger: u64, kind: &GroupKind, source: &Slot) -> bool {
+    /// Whether this controller is about to find out if it wants slots of this kind in a target.
+    pub fn is_settling(&self, ledger: u64, kind: &GroupKind) -> bool {
         let inner = self.inner.lock();
-        let Some(target) = inner.surroundings.targets.get(&ledger) else { return false };
-        let may_bring_a_claim = |feed: &Feed| {
-            let would_show_source =
-                self.rule.kind.group_kind == source.kind && feed.covers(&source.key);
-            feed.health.is_listing() || would_show_source && !feed.health.is_live()
-        };
-        self.rule.target_kinds().iter().any(|candidate| candidate.group_kind == *kind)
-            && (target.reach == Reach::Settling
+        self.target_for(&inner, ledger, kind).is_some_and(|target| {
+            target.reach == Reach::Settling
                 || !inner.from.is_identified()
                 || !target.party.is_identified()
-                || inner.feeds.iter().any(may_bring_a_claim))
+                || inner.feeds.iter().any(|feed| feed.health.is_listing())
+        })
+    }
+
+    /// Whether it matches a source that its feed has not shown yet, and so may come to want a slot
+    /// of this kind in a target.
+    pub fn lags_behind(&self, source: &Object, ledger: u64, kind: &GroupKind) -> bool {
+        let is_unheard_of = {
+            let inner = self.inner.lock();
+            self.rule.kind.group_kind == source.kind.group_kind
+                && self.target_for(&inner, ledger, kind).is_some()
+                && !inner.held.contains_key(&source.key)
+        };
+        is_unheard_of && matches!(self.read(source), Reading::Matched(_))
+    }
+
+    fn target_for<'a>(
+        &self,
+        inner: &'a Inner,
+        ledger: u64,
+        kind: &GroupKind,
+    ) -> Option<&'a Target> {
+        let makes_kind = self.rule.target_kinds().iter().any(|made| made.group_kind == *kind);
+        inner.surroundings.targets.get(&ledger).filter(|_| makes_kind).map(|target| &**target)
     }
 
     pub fn fate(self: &Arc<Self>, stray: &Stray<'_>) -> Fate {
@@ -130,23 +154,21 @@ impl Controller {
     }
 
     /// Reads a source that the feed shows as gone, since a watch can be silent and a list can lie.
-    pub async fn confirm_absent(&self, key: &Key) -> Result<bool, ApiError> {
+    pub async fn look_for(&self, key: &Key) -> Result<Found, ApiError> {
         let resource = self.inner.lock().resource.clone();
-        let Some(resource) = resource else { return Ok(false) };
-        let object = self.link.get(&resource, key).await?;
-        let is_absent =
-            object.is_none_or(|object| matches!(self.read(&object), Reading::Unmatched));
-        if !is_absent {
-            self.relist();
+        let Some(resource) = resource else { return Ok(Found::Doubt) };
+        let Some(object) = self.link.get(&resource, key).await? else { return Ok(Found::Nothing) };
+        if matches!(self.read(&object), Reading::Unmatched) {
+            return Ok(Found::Unmatched(Box::new(object)));
         }
-        Ok(is_absent)
+        self.relist();
+        Ok(Found::Doubt)
     }
 
     /// Whether an absent source has had its time to return, and has not.
     pub async fn is_gone_for_good(&self, stray: &Stray<'_>) -> bool {
-        let read =
-            tokio::time::timeout(WORKER_PATIENCE, self.confirm_absent(&stray.copy.source.key));
+        let read = tokio::time::timeout(WORKER_PATIENCE, self.look_for(&stray.copy.source.key));
         stray.released.is_none_or(|release| release.at.elapsed() >= self.rule.policy.deletion_delay)
-            && read.await == Ok(Ok(true))
+            && matches!(read.await, Ok(Ok(Found::Nothing | Found::Unmatched(_))))
     }
 }

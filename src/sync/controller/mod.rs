@@ -9,6 +9,7 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
+pub use self::absence::Found;
 use self::absence::KindCheck;
 use super::claim::{Passage, Signals};
 use super::health::Health;
