@@ -82,9 +82,10 @@ impl Client {
         Self { manager: manager.into(), ..self.clone() }
     }
 
-    /// The same with other credentials.
+    /// The same with other credentials, over connections of its own: a server that answers 401 closes
+    /// the connection, under whatever else is on it.
     pub fn with_token(&self, token: &str) -> Self {
-        Self { token: token.into(), ..self.clone() }
+        Self { token: token.into(), transport: Transport::new(&self.authority_pem), ..self.clone() }
     }
 
     /// The objects of a kind, written as `v1/Service` or `apps/v1/Deployment`.

@@ -20,6 +20,8 @@ use tokio_rustls::client::TlsStream;
 use crate::pki;
 
 const DEADLINE: Duration = Duration::from_secs(70);
+/// An API server closes a connection after 90 idle seconds, and a request could cross that.
+const LONGEST_IDLE: Duration = Duration::from_secs(45);
 
 /// The runtime on which the lab's clients and relays run.
 pub fn runtime() -> &'static Runtime {
@@ -61,7 +63,9 @@ impl Transport {
         let builder = HttpsConnectorBuilder::new().with_tls_config(tls.clone());
         let connector = builder.https_or_http().enable_all_versions().wrap_connector(tcp);
         Self {
-            pool: legacy::Client::builder(TokioExecutor::new()).build(connector),
+            pool: legacy::Client::builder(TokioExecutor::new())
+                .pool_idle_timeout(LONGEST_IDLE)
+                .build(connector),
             tls: Arc::new(tls),
         }
     }
