@@ -25,6 +25,6 @@ demo:
 	$(CARGO) build --locked --bin kubeferry --example demo
 	$(CARGO) run --locked --quiet --example demo
 
-# The release build against its targets, in about 15 minutes. ARGS="latency fleet" picks scenarios.
+# The release build against its targets, in about 20 minutes. ARGS="latency fleet" picks scenarios.
 bench:
 	$(CARGO) bench --locked --bench targets -- $(ARGS)
