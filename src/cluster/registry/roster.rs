@@ -132,16 +132,18 @@ impl Roster {
 
     /// Brings the entries in line with the hub's Clusters.
     fn read(&mut self, clusters: &BTreeMap<Key, Arc<Object>>) {
+        let mut unregistered = Vec::new();
         self.entries.retain(|name, entry| {
             let current = clusters.get(&entry.record.object.key);
             let stays = current.is_some_and(|object| object.uid == entry.record.object.uid);
             if !stays {
                 tracing::info!(cluster = %name, "the cluster is unregistered");
-                entry.close("the cluster is no longer registered");
-                metrics::forget_cluster(name);
+                unregistered.push(name.clone());
             }
             stays
         });
+        // Only now are their links closed, so that nothing brings the series back.
+        unregistered.iter().for_each(|name| metrics::forget_cluster(name));
         for object in clusters.values() {
             let name = &object.key.name;
             let entry = self.entries.entry(name.clone()).or_insert_with(|| Entry {
