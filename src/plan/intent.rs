@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::rule::Rule;
@@ -60,17 +61,12 @@ pub fn deletes_copies(rule: &Object) -> bool {
 
 /// Whether the rule has a field that the predecessor lacks.
 pub fn uses_new_fields(rule: &Object) -> bool {
-    let spec =
-        rule.value().ok().and_then(|value| serde::Deserialize::deserialize(&value["spec"]).ok());
-    spec.as_ref().is_some_and(ResourceSyncRuleSpec::uses_new_fields)
+    ResourceSyncRuleSpec::deserialize(&rule.body()["spec"]).is_ok_and(|spec| spec.uses_new_fields())
 }
 
 /// The rule's status, or an empty one.
 pub fn stored_status(rule: &Object) -> ResourceSyncRuleStatus {
-    rule.value()
-        .ok()
-        .and_then(|value| serde::Deserialize::deserialize(&value["status"]).ok())
-        .unwrap_or_default()
+    ResourceSyncRuleStatus::deserialize(&rule.body()["status"]).unwrap_or_default()
 }
 
 /// Compiles a stored rule, with the limits on one that arrived by sync.

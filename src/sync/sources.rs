@@ -157,10 +157,7 @@ impl Sources {
 impl Site {
     fn new(party: &Arc<Party>, rule: &Rule, signals: &Arc<Signals>) -> Self {
         let feature = |object: &Object| {
-            Some((
-                object.value().ok()?["spec"]["featureName"].as_str()?.to_owned(),
-                object.labels.clone(),
-            ))
+            Some((object.body()["spec"]["featureName"].as_str()?.to_owned(), object.labels.clone()))
         };
         let kind = Kind::new(api::GROUP, api::VERSION, "ClusterFeature");
         let features = rule

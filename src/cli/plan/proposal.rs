@@ -11,7 +11,7 @@ use crate::cli::check::check;
 use crate::cli::input::{Input, check_stdin_is_read_once};
 use crate::cli::output;
 use crate::cli::problem::refuse_any;
-use crate::cli::session::{self};
+use crate::cli::session;
 use crate::object::Object;
 
 /// The manifests of the rules, by name.

@@ -270,10 +270,7 @@ impl<'a> Writer<'a> {
 
     fn wrote(&mut self, object: &Object, action: &'static str) {
         if self.rehearses {
-            self.rehearsed = Some(Rehearsed {
-                after: object.value().cloned().unwrap_or_default(),
-                prelude: None,
-            });
+            self.rehearsed = Some(Rehearsed { after: object.body().clone(), prelude: None });
             return;
         }
         self.current = self.ledger.learn(self.slot, Some(object), self.case.asked_at);

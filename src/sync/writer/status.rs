@@ -37,10 +37,7 @@ impl Writer<'_> {
         let object = object.map_err(|error| self.halt(error, &body))?;
         self.notes.accepted.status = Some((sent, made(&object)));
         match &mut self.rehearsed {
-            Some(rehearsed) => {
-                rehearsed.after["status"] =
-                    object.value().map_or(Value::Null, |made| made["status"].clone())
-            }
+            Some(rehearsed) => rehearsed.after["status"] = object.body()["status"].clone(),
             None => self.wrote(&object, "status"),
         }
         Ok(())
