@@ -25,10 +25,7 @@ fn every_spoke_is_pulled_to_the_hub_and_copies_follow_their_sources() {
 
     west.apply(&config_map("after", "2"));
     assert_eq!(copies.wait_value("after", "2")["metadata"]["labels"][OWNER], west.cluster_id());
-    let rule = world
-        .hub
-        .rules()
-        .wait("pull", |rule| is_ready(rule) && rule["status"]["counts"]["inSync"] == 2);
+    let rule = world.wait_synced("pull", 2);
     assert_eq!(rule["status"]["phase"], "Active");
     assert_eq!(
         [&rule["status"]["counts"]["sources"], &rule["status"]["counts"]["targets"]],

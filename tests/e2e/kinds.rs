@@ -90,10 +90,7 @@ fn copies_of_namespaces_crds_volumes_and_claims_outlive_their_sources() {
         world.hub.rules().wait(&rule(source), |rule| rule["status"]["counts"]["inSync"] == 1);
         // With no controllers to take their finalizers off, a DELETE would leave them terminating.
         world.hub.server.erase_containing(&format!("/{}", name(source)));
-        world
-            .hub
-            .rules()
-            .wait(&rule(source), |rule| is_ready(rule) && rule["status"]["counts"]["inSync"] == 0);
+        world.wait_synced(&rule(source), 0);
     }
 
     east.config_maps().wait_gone("gone");

@@ -30,10 +30,7 @@ fn a_pull_secret_reaches_every_team_namespace_in_the_fleet() {
         let copy = site.within(&world.name("web")).secrets().wait_present("registry-login");
         assert_eq!((&copy["type"], &copy["data"]), (&source["type"], &source["data"]));
     }
-    world
-        .hub
-        .rules()
-        .wait("pull-secret", |rule| is_ready(rule) && rule["status"]["counts"]["inSync"] == 3);
+    world.wait_synced("pull-secret", 3);
 }
 
 #[test]
