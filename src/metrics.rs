@@ -67,6 +67,7 @@ struct Requests {
 struct RuleSeries {
     ready: Option<bool>,
     copies_by_state: Vec<(&'static str, u64)>,
+    health: Option<[u64; 3]>,
     writes_by_action: BTreeMap<&'static str, u64>,
 }
 
@@ -150,6 +151,11 @@ pub fn rule_state(rule: &str, ready: bool, copies: &[(&'static str, u64)]) {
     });
 }
 
+/// Records how many objects are healthy, progressing and unhealthy, if the rule judges that.
+pub fn rule_health(rule: &str, health: Option<[u64; 3]>) {
+    update(&mut STATE.lock().rules, rule, |series| series.health = health);
+}
+
 /// Drops the series of a rule that was deleted or moved to another shard.
 pub fn forget_rule(rule: &str) {
     STATE.lock().rules.remove(rule);
@@ -202,6 +208,7 @@ impl Collector for Scrape {
         let state = STATE.lock().clone();
         let mut page = Page(encoder);
         page.rules(&state.rules)?;
+        page.health(&state.rules)?;
         page.clusters(&state.clusters)?;
         page.registrations(&state.clusters)?;
         page.daemon(&state)?;
@@ -240,6 +247,21 @@ impl Page<'_> {
             copies,
         )?;
         self.family("writes_total", Counter, "Changes made to the rule's copies.", writes)
+    }
+
+    fn health(&mut self, rules: &BTreeMap<String, RuleSeries>) -> fmt::Result {
+        let mut objects = vec![];
+        for (name, series) in rules {
+            let counts = ["healthy", "progressing", "unhealthy"]
+                .into_iter()
+                .zip(series.health.into_iter().flatten());
+            objects.extend(
+                counts
+                    .map(|(state, n)| (vec![("rule", name.as_str()), ("state", state)], n as f64)),
+            );
+        }
+        let help = "The copies and named objects that the rule judges, by their health.";
+        self.family("health_objects", Gauge, help, objects)
     }
 
     fn clusters(&mut self, clusters: &BTreeMap<String, ClusterSeries>) -> fmt::Result {

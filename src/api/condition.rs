@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Condition {
-    /// `Ready` or `DeletionsHeld`.
+    /// `Ready`, `DeletionsHeld` or `Healthy`.
     #[serde(rename = "type")]
     pub type_: String,
     /// `True` or `False`.

@@ -7,7 +7,9 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{FeatureMatch, LabelSelector, Match, Mutations, ResourceSyncRuleStatus, validation};
+use super::{
+    FeatureMatch, Health, LabelSelector, Match, Mutations, ResourceSyncRuleStatus, validation,
+};
 
 /// What a rule copies, from where and to where.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
@@ -67,6 +69,9 @@ pub struct ResourceSyncRuleSpec {
     /// What to do about conflicts, deletions and fields that cannot change.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub policy: Option<RulePolicy>,
+    /// Makes `Ready` wait until the copies are healthy; `{}` judges them by the built-in rules.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub health: Option<Health>,
 }
 
 impl ResourceSyncRuleSpec {
@@ -88,6 +93,7 @@ impl ResourceSyncRuleSpec {
     pub(crate) fn fields_that_need_kinds(&self) -> Vec<String> {
         let policy = self.policy.clone().unwrap_or_default();
         let fields = [
+            ("spec.health", self.health.is_some()),
             ("spec.mode", self.mode.is_some()),
             ("spec.policy.onConflict", policy.on_conflict == Some(OnConflict::Own)),
             ("spec.policy.holdDeletions", policy.hold_deletions.is_some()),

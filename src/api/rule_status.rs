@@ -23,7 +23,7 @@ pub struct ResourceSyncRuleStatus {
     /// The generation of the rule that this status describes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
-    /// `Ready`: every cluster was listed and every copy is in step. `DeletionsHeld`: deletions wait for approval.
+    /// `Ready`: every cluster was listed and every copy is in step. `DeletionsHeld`: deletions wait for approval. `Healthy`, with `spec.health`: every copy and named object is healthy.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
     /// How many clusters and copies the rule has.
@@ -51,6 +51,8 @@ impl ResourceSyncRuleStatus {
     pub const READY: &str = "Ready";
     /// The type of the condition that says whether deletions wait for approval.
     pub const DELETIONS_HELD: &str = "DeletionsHeld";
+    /// The type of the condition that says whether all that `spec.health` judges is healthy.
+    pub const HEALTHY: &str = "Healthy";
 
     /// The condition of this type.
     pub fn condition(&self, type_: &str) -> Option<&Condition> {
@@ -102,10 +104,19 @@ pub struct Counts {
     /// Copies that outlive their source, because they were adopted or the policy keeps them.
     #[serde(skip_serializing_if = "is_zero")]
     pub orphaned: i64,
+    /// With `spec.health`: copies in sync, and objects that checks name, that are healthy.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub healthy: i64,
+    /// Those that are not healthy yet.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub progressing: i64,
+    /// Those that have failed.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub unhealthy: i64,
     /// Clusters of the rule that are paused. What is behind there is in no other count of copies.
     #[serde(skip_serializing_if = "is_zero")]
     pub paused: i64,
-    /// Clusters that cannot be read, or have a copy that is not in step.
+    /// Clusters that cannot be read, or have a copy that is not in step or not healthy.
     #[serde(skip_serializing_if = "is_zero")]
     pub behind: i64,
 }
@@ -145,11 +156,17 @@ pub struct ClusterCounts {
     /// In the mode Observe: objects that differ.
     #[serde(skip_serializing_if = "is_zero")]
     pub drifted: i64,
+    /// With `spec.health`: objects that are not healthy yet.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub progressing: i64,
+    /// With `spec.health`: objects that have failed.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub unhealthy: i64,
 }
 
 impl ClusterCounts {
     /// Each count, with its state as the metrics name it.
-    pub(crate) fn by_state(&self) -> [(&'static str, i64); 8] {
+    pub(crate) fn by_state(&self) -> [(&'static str, i64); 10] {
         [
             ("pending", self.pending),
             ("conflicting", self.conflicting),
@@ -159,6 +176,8 @@ impl ClusterCounts {
             ("orphaned", self.orphaned),
             ("missing", self.missing),
             ("drifted", self.drifted),
+            ("progressing", self.progressing),
+            ("unhealthy", self.unhealthy),
         ]
     }
 

@@ -26,7 +26,7 @@ pub(super) fn spec(schema: &mut Schema) {
          {first}.all(j, j >= size(r.match) || [r.match[j]].all(m, {narrow}))))"
     );
     let needs_kinds = format!(
-        "has(self.mode) || has(self.policy) && (has(self.policy.holdDeletions) || has(self.policy.cascade) \
+        "has(self.mode) || has(self.health) || has(self.policy) && (has(self.policy.holdDeletions) || has(self.policy.cascade) \
          || has(self.policy.onConflict) && self.policy.onConflict == 'Own') \
          || {first}.exists(i, i < size(self.rules) && [self.rules[i]].exists(r, has(r.mutations) && has(r.mutations.keys) || has(r.match) && \
          {first}.exists(j, j < size(r.match) && has(r.match[j].kinds))))"
@@ -38,7 +38,7 @@ pub(super) fn spec(schema: &mut Schema) {
         },
         {
             "rule": format!("has(self.kinds) || !({needs_kinds})"),
-            "message": "mode, Own, holdDeletions, cascade, keys and a match's kinds need spec.kinds; write `kinds: [{group: ..., version: ..., kind: ...}]` in place of groupVersionKind",
+            "message": "mode, health, Own, holdDeletions, cascade, keys and a match's kinds need spec.kinds; write `kinds: [{group: ..., version: ..., kind: ...}]` in place of groupVersionKind",
         },
         {
             "rule": "!has(self.mode) || self.mode != 'Observe' || !has(self.policy) || !has(self.policy.onRuleDelete) || self.policy.onRuleDelete != 'Delete'",
@@ -87,6 +87,22 @@ pub(super) fn targets(schema: &mut Schema) {
         "!has(self.namespaces) || !has(self.namespaceSelector)",
         "give namespaces or namespaceSelector, not both",
     );
+}
+
+pub(super) fn health_check(schema: &mut Schema) {
+    let rules = [
+        (
+            "has(self.current) || has(self.name) && !has(self.failed) && !has(self.inProgress)",
+            "give `name` to judge one object; to judge by expressions, give `current`",
+        ),
+        ("has(self.name) || !has(self.__namespace__)", "a namespace needs a name"),
+        (
+            "self.kind != 'Secret' || has(self.group) && self.group != ''",
+            "a check never reads a Secret; name the workload that uses it",
+        ),
+    ];
+    let rules = rules.map(|(rule, message)| json!({"rule": rule, "message": message}));
+    schema.insert(VALIDATIONS.into(), json!(rules));
 }
 
 pub(super) fn patch_operation(schema: &mut Schema) {

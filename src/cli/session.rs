@@ -293,11 +293,6 @@ pub fn cluster_id(cluster: &Object) -> Option<&str> {
     ids.into_iter().flatten().filter_map(Value::as_str).find(|id| !id.is_empty())
 }
 
-/// The field selector for objects with this name.
-pub fn named(name: &str) -> String {
-    format!("metadata.name={}", name.replace('\\', "\\\\").replace(',', "\\,").replace('=', "\\="))
-}
-
 /// Labels as a selector writes them, less the one that `join` adds.
 pub fn label_list(labels: &StringMap) -> String {
     let users = labels.iter().filter(|(key, _)| *key != names::JOINED);

@@ -15,6 +15,7 @@ mod denial;
 mod discovery;
 mod error;
 mod feed;
+mod field_selector;
 mod options;
 mod registry;
 mod requests;
@@ -30,7 +31,8 @@ pub use credentials::{
 pub use denial::Denial;
 pub use discovery::Resource;
 pub use error::{AnsweredBy, ApiError, ErrorKind};
-pub use feed::{Event, Mirror, Observer, Query, Subscription};
+pub use feed::{Event, Mirror, NEW_KIND_PATIENCE, Observer, Query, Subscription};
+pub use field_selector::named;
 pub use options::ClientOptions;
 pub use registry::{
     ClusterState, Fleet, ImportedSecrets, Member, Registry, RegistryOptions, TokenClaims,

@@ -14,7 +14,7 @@ use crate::sync::Repairs;
 
 /// Reasons of passing work, which the next state makes obsolete within moments.
 const PASSING: [&str; 2] = ["Listing", "Syncing"];
-const NOT_A_FAULT: [&str; 3] = ["Suspended", "Terminating", "DeletingCopies"];
+const NOT_A_FAULT: [&str; 4] = ["Progressing", "Suspended", "Terminating", "DeletingCopies"];
 /// The least time between two Events about repairs.
 const REPAIR_PACE: Duration = Duration::from_secs(10);
 

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::api::{Condition, Counts, Phase, Problem, ResourceSyncRuleStatus};
 use crate::metrics;
-use crate::plan::diagnosis::is_intended;
+use crate::plan::diagnosis::{Reason, is_about_health, is_intended};
 use crate::plan::guard::Suspicion;
 use crate::plan::intent::Intent;
 use crate::sync::{MAX_PROBLEMS, Report};
@@ -90,6 +90,11 @@ pub fn describe(
         condition(Status::READY, (ready, reason, message)),
         condition(Status::DELETIONS_HELD, held),
     ];
+    if let (Intent::Sync(bundle), Some(report)) = (intent, report) {
+        status
+            .conditions
+            .extend(bundle.health().map(|_| condition(Status::HEALTHY, health(report))));
+    }
     status
 }
 
@@ -120,6 +125,7 @@ fn readiness(report: &Report) -> Verdict {
         report
             .problems
             .iter()
+            .filter(|problem| !is_about_health(&problem.reason))
             .find(|problem| !problem.object.is_empty() && !is_intended(&problem.reason))
     };
     let because = |count: i64, state: &str| match example() {
@@ -142,12 +148,16 @@ fn readiness(report: &Report) -> Verdict {
         verdict(false, "Conflicts", because(conflicting, "in conflict"))
     } else if missing + drifted > 0 {
         verdict(false, "Drifted", because(missing + drifted, "missing or different"))
+    } else if let Some(verdict) = unhealthy(report) {
+        verdict
     } else if pending > 0 || report.busy {
         verdict(
             false,
             if example().is_some() { "Waiting" } else { "Syncing" },
             because(pending, "pending"),
         )
+    } else if let Some(verdict) = progressing(report) {
+        verdict
     } else if sources == 0 {
         verdict(true, "NoSourceSelected", "no cluster fits spec.from and spec.clusterFeatureMatch")
     } else if targets == 0 {
@@ -173,6 +183,37 @@ fn readiness(report: &Report) -> Verdict {
             some => verdict(true, "Synced", format!("in step, except for {some}")),
         }
     }
+}
+
+fn health(report: &Report) -> Verdict {
+    let Counts { pending, conflicting, failed, missing, drifted, .. } = report.counts;
+    if let Some(verdict) = unhealthy(report) {
+        verdict
+    } else if let Some(problem) = report.census.unread.first() {
+        verdict(false, "Unknown", one_line(problem))
+    } else if conflicting + failed + missing + drifted > 0 {
+        verdict(false, "NotInStep", "some copies do not hold what the rule wants")
+    } else if pending > 0 || report.busy || report.census.listing {
+        verdict(false, "Progressing", "copies are being compared and written")
+    } else {
+        progressing(report)
+            .unwrap_or_else(|| verdict(true, "Healthy", "all that is judged is healthy"))
+    }
+}
+
+fn unhealthy(report: &Report) -> Option<Verdict> {
+    not_healthy(report, report.counts.unhealthy, Reason::Unhealthy, "unhealthy")
+}
+
+fn progressing(report: &Report) -> Option<Verdict> {
+    not_healthy(report, report.counts.progressing, Reason::Progressing, "progressing")
+}
+
+fn not_healthy(report: &Report, count: i64, reason: Reason, state: &str) -> Option<Verdict> {
+    let example = report.problems.iter().find(|problem| reason.is(&problem.reason));
+    let example = example.map(|problem| format!("; {}", one_line(problem))).unwrap_or_default();
+    let objects = if count == 1 { "object" } else { "objects" };
+    (count > 0).then(|| (false, reason.to_string(), format!("{count} {objects} {state}{example}")))
 }
 
 fn ending(report: &Report, problems: &mut [Problem]) -> Verdict {
@@ -300,6 +341,9 @@ pub fn export(rule: &str, status: &Status) {
         ("missing", missing),
         ("drifted", drifted),
     ];
+    let Counts { healthy, progressing, unhealthy, .. } = status.counts;
+    let health = [healthy, progressing, unhealthy].map(i64::unsigned_abs);
+    metrics::rule_health(rule, status.condition(Status::HEALTHY).map(|_| health));
     let is_ready = status.condition(Status::READY).is_some_and(Condition::is_true);
     metrics::rule_state(
         rule,

@@ -2,14 +2,16 @@
 
 use std::sync::Arc;
 
+use super::health::HealthChecks;
+use super::order::Group;
 use super::rule::error::{Errors, Fault, FieldError, quoted};
 use super::rule::{Rule, syntax, warnings};
 use crate::api::{self, ResourceSyncRuleSpec};
 use crate::object::{GroupKind, Kind};
 
-/// One [`Rule`] for each kind that a match applies to, and at least one.
+/// One [`Rule`] for each kind that a match applies to, and at least one, in the order of their writes.
 #[derive(Debug)]
-pub struct Bundle(Vec<Arc<Rule>>);
+pub struct Bundle(Vec<Arc<Rule>>, Option<Arc<HealthChecks>>);
 
 impl Bundle {
     pub fn compile(name: &str, spec: &ResourceSyncRuleSpec) -> Result<Self, Vec<FieldError>> {
@@ -24,10 +26,17 @@ impl Bundle {
             own.0.retain(|error| !errors.0.contains(error));
             errors.0.append(&mut own.0);
         }
+        let copied = copied_kinds(&rules);
+        let health = spec.health.as_ref().map(|it| HealthChecks::compile(it, &copied, &mut errors));
         if rules.iter().any(|rule| rule.can_match()) {
             rules.retain(|rule| rule.can_match());
         }
-        if errors.0.is_empty() { Ok(Self(rules)) } else { Err(errors.0) }
+        put_in_order(&mut rules);
+        if errors.0.is_empty() { Ok(Self(rules, health.map(Arc::new))) } else { Err(errors.0) }
+    }
+
+    pub fn health(&self) -> Option<&Arc<HealthChecks>> {
+        self.1.as_ref()
     }
 
     /// For all that the kinds have in common: the name, the clusters and the policy.
@@ -49,6 +58,7 @@ impl Bundle {
         for warning in self.0.iter().flat_map(|rule| warnings(spec, rule)) {
             distinct.extend((!distinct.contains(&warning)).then_some(warning));
         }
+        distinct.extend(self.health().and_then(|it| it.warning(&copied_kinds(&self.0))));
         distinct
     }
 
@@ -67,6 +77,19 @@ impl Bundle {
 #[cfg(test)]
 pub fn first_rule(name: &str, spec: &ResourceSyncRuleSpec) -> Result<Rule, Vec<FieldError>> {
     Ok(Arc::into_inner(Bundle::compile(name, spec)?.0.remove(0)).unwrap())
+}
+
+fn copied_kinds(rules: &[Arc<Rule>]) -> Vec<&Kind> {
+    rules.iter().flat_map(|rule| rule.target_kinds()).collect()
+}
+
+fn put_in_order(rules: &mut [Arc<Rule>]) {
+    rules.sort_by_key(|rule| rule.group());
+    let groups = Vec::from_iter(copied_kinds(rules).iter().map(|it| Group::of(&it.group_kind)));
+    let has_several = groups.iter().min() != groups.iter().max();
+    for rule in rules.iter_mut().filter_map(Arc::get_mut) {
+        rule.is_ordered = has_several && !rule.policy.observes;
+    }
 }
 
 /// Never empty.
@@ -170,6 +193,7 @@ mod tests {
                 format!("{TWO}, rules: [], mode: Observe, policy: {{onRuleDelete: Delete}}"),
                 "spec.policy.onRuleDelete",
             ),
+            (format!("{OLD}, rules: [], health: {{}}"), "spec.health"),
             (format!("{OLD}, rules: [], mode: Enforce"), "spec.mode"),
             (format!("{OLD}, rules: [], policy: {{onConflict: Own}}"), "spec.policy.onConflict"),
             (

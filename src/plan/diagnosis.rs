@@ -35,11 +35,13 @@ pub enum Reason {
     NamespaceTerminating,
     Orphaned,
     Paused,
+    Progressing,
     ReferenceMissing,
     Terminating,
     Throttled,
     TooManyHops,
     Unauthorized,
+    Unhealthy,
     Unidentified,
     Warning,
     WrongScope,
@@ -70,6 +72,11 @@ pub fn is_intended(word: &str) -> bool {
     [Reason::Credential, Reason::Frozen, Reason::Orphaned, Reason::Warning]
         .iter()
         .any(|reason| reason.is(word))
+}
+
+/// Whether a problem's reason is about an object's health, and not about a write.
+pub fn is_about_health(word: &str) -> bool {
+    Reason::Progressing.is(word) || Reason::Unhealthy.is(word)
 }
 
 /// A problem, before it is tied to a cluster and an object.

@@ -101,6 +101,13 @@ pub fn compile(object: &Object, spec: &Value) -> Result<Bundle, Vec<Diagnosis>> 
             "to run it here, create it in this cluster under another name, without its owner label and annotations",
         )]);
     }
+    if object.arrived_by_sync() && bundle.health().is_some_and(|it| !it.named().is_empty()) {
+        return Err(vec![Diagnosis::new(
+            Reason::ArrivedBySync,
+            "this rule was copied here from another cluster, so its health checks may not name an object",
+            "remove those checks where the rule came from, or create it here under another name",
+        )]);
+    }
     if object.arrived_by_sync() {
         // Peers share a rule that names them all, so this is no reason to refuse it.
         bundle.never_read_the_hub();

@@ -25,7 +25,7 @@ mod target;
 #[cfg(test)]
 mod tests;
 
-pub use dry_run::{DryRun, Finding, RulePlan, Step, Takeover};
+pub use dry_run::{DryRun, Finding, HealthFinding, RulePlan, Step, Takeover};
 pub use engine::Engine;
 pub use health::diagnose;
 pub use rule::{Hold, MAX_PROBLEMS, Memory, Report, Run};

@@ -98,6 +98,27 @@ impl Account {
         self.copies.extend(findings.into_iter().map(|finding| CopyRow::new(&self.rule, finding)));
     }
 
+    /// The health of the copies so far, and of the objects that checks name in their clusters.
+    pub fn add_health(&mut self, plan: &RulePlan) {
+        let named = match &plan.intent {
+            Intent::Sync(bundle) => bundle.health().map_or(&[][..], |checks| checks.named()),
+            _ => &[],
+        };
+        for finding in &plan.health {
+            let (object, cluster) = (finding.slot.to_string(), &*finding.target);
+            let check = named.iter().find(|check| check.slot() == finding.slot);
+            let is_concerned = |copy: &CopyRow| {
+                copy.cluster == cluster && (check.is_some() || copy.object == object)
+            };
+            if self.copies.iter().any(is_concerned) {
+                let problem = finding.problem();
+                let state = problem.as_ref().map_or("it is healthy", |problem| &problem.cause);
+                let path = check.map_or("spec.health", |check| &check.path);
+                self.check(path, problem.is_none(), format!("{object} in {cluster}: {state}"));
+            }
+        }
+    }
+
     /// The clusters that could not be read: this one, and those at the rule's other end.
     pub fn add_unread(
         &mut self,

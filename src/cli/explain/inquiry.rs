@@ -7,7 +7,7 @@ use futures_util::{StreamExt, stream};
 use super::account::{Account, Role, selects};
 use crate::api::Problem;
 use crate::cli::session::{self, Clusters, compiled, namespace_kind};
-use crate::cluster::{ApiError, ErrorKind, Member, Query};
+use crate::cluster::{ApiError, ErrorKind, Member, Query, named};
 use crate::object::{Key, Object, Slot};
 use crate::plan::bundle::Bundle;
 use crate::plan::diagnosis::Reason;
@@ -120,6 +120,7 @@ impl Inquiry<'_> {
         account.check_runs(&plan);
         let findings = known_findings(&mut plan);
         account.add_copies(findings.filter(|it| *it.source_cluster == self.member.name));
+        account.add_health(&plan);
         let Some(object) = self.object else {
             let is_stranded = !account.copies.is_empty();
             return (is_stranded || !selects(&rule.to, self.member)).then(|| {
@@ -211,6 +212,7 @@ impl Inquiry<'_> {
         let (here, elsewhere): (Vec<_>, Vec<_>) = findings.partition(|it| it.slot == *self.slot);
         let is_claimed = here.iter().any(|finding| !finding.step.is_deletion());
         account.add_copies(here);
+        account.add_health(&plan);
         if is_claimed
             || !is_expected && plan.unread().iter().all(|it| it.cluster != self.member.name)
         {
@@ -329,11 +331,8 @@ async fn namesakes(member: &Member, rule: &Rule, key: &Key) -> Result<Vec<Object
         Scope::Namespaces(names) => names.into_iter().map(Some).collect(),
     };
     for namespace in namespaces {
-        let query = Query {
-            namespace,
-            fields: Some(session::named(&key.name)),
-            ..Query::all(rule.kind.clone())
-        };
+        let query =
+            Query { namespace, fields: Some(named(&key.name)), ..Query::all(rule.kind.clone()) };
         let mut keep = |object: Object| found.extend((object.key != *key).then_some(object));
         member.client.list(&query, &mut keep).await?;
     }

@@ -10,7 +10,7 @@ use super::needs::RBAC;
 use super::objects::delete;
 use super::rights::{Rights, WHOLE_CLUSTER, rule};
 use crate::cli::session::{self, failed};
-use crate::cluster::{Client, CredentialSecret, Query, TokenClaims};
+use crate::cluster::{Client, CredentialSecret, Query, TokenClaims, named};
 use crate::object::{Key, Kind, Object};
 use crate::{api, names};
 
@@ -191,7 +191,7 @@ impl Account {
     async fn list(&self, spoke: &Client, kind_name: &str) -> Result<Vec<Object>> {
         let query = Query {
             labels: Some(names::JOINED.into()),
-            fields: Some(session::named(&self.role_name())),
+            fields: Some(named(&self.role_name())),
             ..Query::all(kind(kind_name))
         };
         let mut objects = Vec::new();

@@ -116,6 +116,11 @@ impl Needs {
                     self.add_target(session, spoke, rule).await?;
                 }
             }
+            for check in bundle.health().filter(|_| is_target).iter().flat_map(|it| it.named()) {
+                let resource = look_up(session, spoke, &check.kind).await?;
+                let scope = Scope::Namespaces([check.key.namespace.to_string()].into());
+                self.add_kind(spoke, Access::Read, &resource, scope).await?;
+            }
         }
         if !is_selected {
             output::note(format_args!(

@@ -10,7 +10,7 @@ use crate::cli::row::{Action, CopyRow, ProblemRow, copies};
 use crate::names;
 use crate::plan::diagnosis::Reason;
 use crate::plan::intent::Intent;
-use crate::sync::{RulePlan, Step};
+use crate::sync::{HealthFinding, RulePlan, Step};
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -21,6 +21,9 @@ pub struct Plan {
     holds: Vec<HoldRow>,
     pub errors: Vec<ProblemRow>,
     pub warnings: Vec<ProblemRow>,
+    /// What `spec.health` finds progressing or unhealthy now.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    health: Vec<ProblemRow>,
     /// What the suspended rules would do if they ran.
     pub on_resume: Option<Box<Plan>>,
 }
@@ -45,6 +48,8 @@ impl Plan {
             }
             Intent::Sync(_) | Intent::DeleteCopies { .. } => {}
         }
+        let unwell = plan.health.iter().filter_map(HealthFinding::problem);
+        self.health.extend(unwell.map(|problem| ProblemRow::new(rule, problem)));
         plan.paused().inspect(|paused| remark(paused));
         let (withheld, unplaced): (Vec<_>, Vec<_>) =
             plan.unplaced.into_iter().partition(|problem| Reason::Credential.is(&problem.reason));
@@ -114,6 +119,10 @@ impl Plan {
                 text,
                 "Run `kubeferry approve {rule}`, or annotate it with {annotation}={digest}.\n"
             )?;
+        }
+        if !self.health.is_empty() {
+            let problems: String = self.health.iter().map(|problem| problem.lines("  ")).collect();
+            writeln!(text, "{}\n{problems}", Style::Heading.paint("Not healthy now:"))?;
         }
         text += &(self.summary() + "\n");
         if let Some(resumed) = &self.on_resume {

@@ -60,11 +60,12 @@ fn detail(view: &View, rule: &RuleView) -> String {
     let heading = format!("Rule {} ({}) is {readiness}: {}", rule.name, rule.kind, rule.reason);
     let mut sections = vec![format!(
         "{}\n{}Copies: {in_sync} in sync, {pending} pending, {conflicting} in conflict, {frozen} frozen, \
-         {failed} failed, {held} held{}{}\n",
+         {failed} failed, {held} held{}{}\n{}",
         style_of(rule).paint(heading),
         line(rule.message.clone()) + &daemon_notes(view),
         observed.unwrap_or_default(),
         orphaned.unwrap_or_default(),
+        health(rule.counts).unwrap_or_default(),
     )];
     if !view.clusters.is_empty() {
         sections.push(clusters(view, Some(rule)) + &cluster_notes(view));
@@ -80,6 +81,12 @@ fn detail(view: &View, rule: &RuleView) -> String {
         sections.push(format!("Problems:\n{text}"));
     }
     sections.join("\n")
+}
+
+fn health(Counts { healthy, progressing, unhealthy, .. }: Counts) -> Option<String> {
+    ([healthy, progressing, unhealthy] != [0; 3]).then(|| {
+        format!("Health: {healthy} healthy, {progressing} progressing, {unhealthy} unhealthy\n")
+    })
 }
 
 fn of_cluster(view: &View, cluster: &ClusterView) -> String {
@@ -197,7 +204,7 @@ fn rules(rules: &[RuleView]) -> String {
 fn style_of(rule: &RuleView) -> Style {
     match rule.reason.as_str() {
         _ if rule.ready => Style::Good,
-        "Listing" | "Syncing" | "Suspended" | UNOBSERVED => Style::Warning,
+        "Listing" | "Syncing" | "Progressing" | "Suspended" | UNOBSERVED => Style::Warning,
         _ => Style::Bad,
     }
 }

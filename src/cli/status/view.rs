@@ -97,6 +97,7 @@ impl Standing<'_> {
             Self::InStep => true,
             Self::Behind(it) => {
                 it.reason.is_empty()
+                    && it.progressing + it.unhealthy == 0
                     && [it.pending, it.conflicting, it.failed, it.held, it.missing, it.drifted]
                         == [0; 6]
             }

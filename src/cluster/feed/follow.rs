@@ -105,7 +105,13 @@ impl Follower {
                 self.readers.void_list(&error);
                 sleep(delay).await;
             } else {
-                _ = tokio::time::timeout(delay, self.stay_broken(&error)).await;
+                let (inbox, lacks_kind) =
+                    (self.inbox.clone(), error.kind == ErrorKind::KindMissing);
+                tokio::select! {
+                    biased;
+                    _ = tokio::time::timeout(delay, self.stay_broken(&error)) => {}
+                    () = async { Box::pin(inbox.new_kind.is_due()).await }, if lacks_kind => {}
+                }
             }
         }
     }

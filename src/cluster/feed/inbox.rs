@@ -6,6 +6,7 @@ use std::sync::atomic::AtomicBool;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
+use super::new_kinds::Expectation;
 use super::observer::Observer;
 use super::query::Query;
 
@@ -29,4 +30,5 @@ pub struct Inbox {
     pub arrivals: Mutex<Vec<Arc<Subscriber>>>,
     /// A subscriber arrived, left or wants a list.
     pub changed: Notify,
+    pub new_kind: Expectation,
 }

@@ -8,6 +8,7 @@ mod inbox;
 mod lines;
 mod list;
 mod mirror;
+mod new_kinds;
 mod observer;
 mod query;
 mod readers;
@@ -20,6 +21,7 @@ mod tests;
 mod watch;
 
 pub use mirror::Mirror;
+pub use new_kinds::NEW_KIND_PATIENCE;
 pub use observer::{Event, Observer};
 pub use query::Query;
 pub use subscription::Subscription;

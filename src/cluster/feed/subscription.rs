@@ -29,6 +29,13 @@ impl Client {
         Subscription { client: self.clone(), subscriber }
     }
 
+    /// Tells the feeds of an API group that one of its CRDs was just written.
+    pub fn expect_kinds(&self, group: &str) {
+        let feeds = self.feeds.0.lock();
+        let of_group = feeds.iter().filter(|(query, _)| query.kind.group_kind.group() == group);
+        of_group.for_each(|(_, feed)| feed.inbox.new_kind.raise());
+    }
+
     fn add(self: &Arc<Self>, feeds: &mut HashMap<Query, Feed>, subscriber: Arc<Subscriber>) {
         let query = subscriber.query.lock().clone();
         let feed = feeds.entry(query).or_insert_with_key(|query| self.start_feed(query.clone()));

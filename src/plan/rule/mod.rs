@@ -5,7 +5,7 @@ mod allocated;
 mod content;
 mod edit;
 pub(super) mod error;
-mod expression;
+pub(super) mod expression;
 mod keys;
 mod kinds;
 mod left_out;
@@ -42,6 +42,7 @@ use self::matching::Item;
 use self::mutation::Mutations;
 use self::syntax::MetadataMap;
 use super::ids::RuleId;
+use super::order::Group;
 use super::template::Template;
 use crate::api::{self, ResourceSyncRuleSpec};
 use crate::object::{Kind, Object, StringMap};
@@ -56,6 +57,8 @@ pub struct Rule {
     pub namespaces: TargetNamespaces,
     pub suspend: bool,
     pub policy: Policy,
+    /// Its bundle writes kinds of several [groups](super::order::Group).
+    pub is_ordered: bool,
     /// Each needs a ClusterFeature with this name, unless it is empty, and these labels.
     features: Vec<(String, Selector)>,
     entries: Vec<Entry>,
@@ -110,6 +113,7 @@ impl Rule {
             namespaces: TargetNamespaces::compile(spec.to.as_ref(), errors),
             suspend: spec.suspend.unwrap_or(false),
             policy: Policy::compile(spec, errors),
+            is_ordered: false,
             features,
             entries,
             target_kinds: target_kinds.unwrap_or_default(),
@@ -144,6 +148,12 @@ impl Rule {
     /// Every kind that a copy can have; at least one.
     pub fn target_kinds(&self) -> &[Kind] {
         &self.target_kinds
+    }
+
+    /// The group of its copies in the order of writes; the earliest, if they have several.
+    pub fn group(&self) -> Group {
+        let groups = self.target_kinds.iter().map(|kind| Group::of(&kind.group_kind));
+        groups.min().unwrap_or(Group::Rest)
     }
 
     pub fn needs_features(&self) -> bool {

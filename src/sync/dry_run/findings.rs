@@ -8,6 +8,7 @@ use serde_json::Value;
 use crate::api::Problem;
 use crate::object::Slot;
 use crate::plan::diagnosis::{Diagnosis, is_outage};
+use crate::plan::health::ObjectHealth;
 use crate::plan::intent::Intent;
 use crate::sync::rule::Report;
 
@@ -20,6 +21,21 @@ pub struct RulePlan {
     pub findings: Vec<Finding>,
     /// Sources of which it cannot be told where their copies belong, or that are withheld.
     pub unplaced: Vec<Problem>,
+    /// What `spec.health` makes of the targets as they are now.
+    pub health: Vec<HealthFinding>,
+}
+
+/// A copy that is in step, or an object that a check names.
+pub struct HealthFinding {
+    pub target: Arc<str>,
+    pub slot: Slot,
+    pub health: ObjectHealth,
+}
+
+impl HealthFinding {
+    pub fn problem(&self) -> Option<Problem> {
+        Some(self.health.diagnosis()?.at(&self.target, &self.slot.to_string()))
+    }
 }
 
 impl RulePlan {

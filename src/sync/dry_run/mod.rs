@@ -1,6 +1,8 @@
 //! List once, then plan: the daemon's own engine, with every write a dry run.
 
+mod definitions;
 mod findings;
+mod health;
 mod slots;
 
 use std::collections::{HashMap, HashSet};
@@ -11,7 +13,8 @@ use futures_util::{StreamExt, stream};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-pub use self::findings::{Finding, RulePlan, Step, Takeover};
+use self::definitions::look_ahead;
+pub use self::findings::{Finding, HealthFinding, RulePlan, Step, Takeover};
 use self::slots::{try_claims, try_deletion};
 use super::engine::Engine;
 use super::fleet::MemberView;
@@ -141,7 +144,13 @@ impl DryRun {
         let candidates = candidates.into_iter().flatten().filter(|it| it.held || !it.is_claimed);
         let findings = candidates.map(finding).collect();
         let unplaced = subject.run.as_ref().map(Run::copy_problems).unwrap_or_default();
-        Some(RulePlan { intent: subject.intent.clone(), report, findings, unplaced })
+        Some(RulePlan {
+            intent: subject.intent.clone(),
+            report,
+            findings,
+            unplaced,
+            health: Vec::new(),
+        })
     }
 
     /// What keeps a rule from copying an object in one of its source clusters, though it matches.
@@ -168,11 +177,13 @@ impl DryRun {
             let (target, ledger) = (target.clone(), ledger.clone());
             async move {
                 let slots = stream::iter(ledger.claimed_by(rule, only));
-                slots
+                let mut findings = slots
                     .map(|slot| try_claims(&target, &ledger, slot, rule))
                     .buffer_unordered(CONCURRENCY)
                     .concat()
-                    .await
+                    .await;
+                look_ahead(&target, &ledger, rule, &mut findings).await;
+                findings
             }
         };
         let ledgers: HashMap<_, _> = run
@@ -197,6 +208,7 @@ impl DryRun {
         let place = |it: &Finding| (it.target.clone(), it.source.is_some(), it.slot.clone());
         plan.findings.sort_by_key(place);
         plan.findings.dedup_by(|a, b| a.source.is_none() && place(a) == place(b));
+        plan.health = run.map(|run| health::of(run, rule, &plan.findings)).unwrap_or_default();
         Some(plan)
     }
 }

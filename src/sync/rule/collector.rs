@@ -3,21 +3,22 @@
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use k8s_openapi::jiff::Timestamp;
 
-use super::report::{Hold, MAX_PROBLEMS};
+use super::report::{Census, Hold, MAX_PROBLEMS};
 use crate::api::{Deletions, Problem};
 use crate::object::{GroupKind, Slot};
 use crate::plan::deletion::{
-    self, Check, Deletion, Facts, GuardState, Keep, Purpose, Rival, Schedule, Verdict,
+    self, Check, Deletion, Effect, Facts, GuardState, Keep, Purpose, Rival, Schedule, Verdict,
 };
 use crate::plan::diagnosis::{Diagnosis, Reason};
 use crate::plan::evidence::{Evidence, Found};
 use crate::plan::guard::{self, Guard, Review};
 use crate::plan::ids::{ClusterKey, RuleId};
 use crate::plan::observed::MarkedCopy;
+use crate::plan::order::{DeletionOrder, Group};
 use crate::plan::rule::Rule;
 use crate::sync::fleet::{FleetView, MemberView};
 use crate::sync::index::{SourceTable, Standing};
@@ -25,6 +26,9 @@ use crate::sync::shared::Shared;
 use crate::sync::signals::Signals;
 use crate::sync::tally::Backlog;
 use crate::sync::target::{Ledger, SlotSnapshot};
+
+/// Lists that end this far apart still give one set of deletions, which go in order.
+const LIST_SPREAD: Duration = Duration::from_secs(30);
 
 /// A stray that may go, sooner or later.
 pub struct Candidate {
@@ -107,6 +111,9 @@ pub struct Knowledge<'a> {
     pub settled: bool,
     pub approval: Option<&'a str>,
 }
+
+/// A time of None comes before all others.
+type Orders = HashMap<ClusterKey, DeletionOrder<Option<Instant>>>;
 
 pub struct Collector {
     pub guard: Guard,
@@ -263,9 +270,10 @@ impl Collector {
         });
     }
 
-    /// Acts on the verdict for each candidate, and says when to ask again. While `listing`, more
-    /// may yet join the guard's set.
-    pub fn schedule(&mut self, fleet: &FleetView, scan: &Scan, listing: bool) -> Option<Instant> {
+    /// Acts on the verdict for each candidate, and says when to ask again. While a list is under
+    /// way, more may yet join the guard's set.
+    pub fn schedule(&mut self, fleet: &FleetView, scan: &Scan, census: &Census) -> Option<Instant> {
+        let (listing, orders) = (census.listing, self.orders(scan, census));
         let (now, is_stored) = (Instant::now(), self.guard.is_counted_in(&self.stored));
         let (mut next, mut listing_rivals) = (None, HashMap::new());
         for candidate in &scan.candidates {
@@ -288,6 +296,12 @@ impl Collector {
                 Some(retry_at) if now < retry_at => Verdict::Wait(Some(retry_at)),
                 _ => deletion::verdict(purpose, &Facts { schedule: Some(&schedule), ..facts }, now),
             };
+            let verdict = match verdict {
+                Verdict::Go(_) if self.goes_later(candidate, *since, &orders) => {
+                    Verdict::Wait(None)
+                }
+                verdict => verdict,
+            };
             // The worker needs to know of a hold too, to say why a claim waits.
             let tells_worker =
                 matches!(verdict, Verdict::Go(_)) || candidate.is_claimed && candidate.held;
@@ -309,6 +323,35 @@ impl Collector {
             }
         }
         next
+    }
+
+    /// By target, the deletions that have yet to get their first try. A dry run waits for none.
+    fn orders(&self, scan: &Scan, census: &Census) -> Orders {
+        let mut orders = Orders::new();
+        if self.shared.options.effect == Effect::DryRun {
+            return orders;
+        }
+        for (target, group) in &census.groups_being_listed {
+            orders.entry(target.clone()).or_default().add(*group, None);
+        }
+        for Candidate { target, slot, uid, .. } in
+            scan.candidates.iter().filter(|it| it.is_untried())
+        {
+            let order = orders.entry(target.key.clone()).or_default();
+            order.add(Group::of(&slot.kind), self.since.get(uid).copied());
+        }
+        orders
+    }
+
+    /// Whether the deletion of a copy that may use this one comes first.
+    fn goes_later(&self, candidate: &Candidate, since: Instant, orders: &Orders) -> bool {
+        let delay = self.rule.as_ref().map_or(Duration::ZERO, |rule| rule.policy.deletion_delay);
+        let spread =
+            if candidate.deletion.seen_at.is_some() { Duration::ZERO } else { LIST_SPREAD };
+        let order = orders.get(&candidate.target.key).filter(|_| !candidate.is_claimed);
+        order.is_some_and(|it| {
+            it.must_wait(Group::of(&candidate.slot.kind), Some(since + delay + spread))
+        })
     }
 
     fn table_of(&self, copy: &MarkedCopy) -> Option<Arc<SourceTable>> {
@@ -348,6 +391,15 @@ impl Collector {
 }
 
 impl Candidate {
+    /// Whether it is on its way to be deleted, and nothing has gone wrong with that so far.
+    fn is_untried(&self) -> bool {
+        let read = self.snapshot.stray.as_ref().and_then(|stray| stray.evidence.read());
+        !self.held
+            && !self.is_claimed
+            && !read.is_some_and(|read| matches!(read.found, Found::Doubt { .. }))
+            && self.snapshot.removal().is_none_or(|removal| removal.setback.is_none())
+    }
+
     /// Whether anything would come of a verdict to go. A claim that fails for another reason is no
     /// cause to read the source again and again.
     fn is_awaited(&self) -> bool {

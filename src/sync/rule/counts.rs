@@ -42,9 +42,12 @@ pub fn sum_up(in_sync: i64, mut backlog: Backlog, census: &Census) -> (Counts, V
     let mut clusters = Vec::from_iter(backlog);
     // Faults first, and what is behind on purpose last. The sort keeps the order of the names.
     clusters.sort_by_cached_key(|(name, it)| {
-        let unwell = it.failed + it.conflicting + it.held + it.missing + it.drifted;
+        let unwell = it.failed + it.conflicting + it.held + it.missing + it.drifted + it.unhealthy;
         let is_unread = !it.reason.is_empty();
-        (census.paused.contains_key(name), Reverse((is_unread, unwell, it.pending)))
+        (
+            census.paused.contains_key(name),
+            Reverse((is_unread, unwell, it.pending + it.progressing)),
+        )
     });
     let named = clusters.into_iter().take(MAX_CLUSTERS);
     (counts, named.map(|(name, it)| ClusterCounts { name: name.to_string(), ..it }).collect())

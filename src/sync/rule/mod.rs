@@ -2,6 +2,7 @@
 
 mod collector;
 mod counts;
+mod health_counts;
 mod memory;
 mod mirror;
 mod report;

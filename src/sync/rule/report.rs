@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use crate::api::{ClusterCounts, Counts, Problem};
 use crate::plan::guard::Suspicion;
+use crate::plan::ids::ClusterKey;
+use crate::plan::order::Group;
 use crate::sync::fleet::MemberView;
 use crate::sync::health::{Health, diagnose};
 
@@ -18,6 +20,10 @@ pub struct Census {
     /// Some first list is under way.
     pub listing: bool,
     pub being_listed: Vec<Arc<str>>,
+    /// In each target whose copies are being listed, the last group of which some may yet turn up.
+    pub groups_being_listed: Vec<(ClusterKey, Group)>,
+    /// A target lacks a kind whose CRD the rule is bringing. That is no fault, but may become one.
+    pub expects_kind: bool,
     /// Clusters that the rule needs and cannot read.
     pub unread: Vec<Problem>,
     /// Faults that do not keep the rule from being Ready, such as in a cluster that it has left.

@@ -25,7 +25,7 @@ use crate::sync::index::RunState;
 use crate::sync::shared::Shared;
 use crate::sync::signals::{Repairs, Signals};
 use crate::sync::source::{ControllerHandle, Skip};
-use crate::sync::target::{Ledger, Ledgers};
+use crate::sync::target::{HealthWatch, Ledger, Ledgers};
 
 const LATE_WRITE_POLL: Duration = Duration::from_millis(250);
 
@@ -144,10 +144,12 @@ impl Run {
         if let Some(is_due) = self.resync.take_due() {
             self.relist(is_due);
         }
-        let look_again = self.targets.awaits_writes().then(|| Instant::now() + LATE_WRITE_POLL);
+        let awaits_writes = self.targets.awaits_writes();
         let fleet = self.follow();
         let (report, scan) = self.review(&fleet, approval);
-        let next_verdict = self.collector.schedule(&fleet, &scan, report.census.listing);
+        let look_again =
+            (awaits_writes || report.census.expects_kind).then(|| Instant::now() + LATE_WRITE_POLL);
+        let next_verdict = self.collector.schedule(&fleet, &scan, &report.census);
         self.next_scan = next_verdict.map(Instant::from_std).into_iter().chain(look_again).min();
         (report, scan.candidates)
     }
@@ -176,6 +178,12 @@ impl Run {
         self.targets.ledgers()
     }
 
+    pub(in crate::sync) fn health_watches(
+        &self,
+    ) -> impl Iterator<Item = (&Arc<MemberView>, &HealthWatch)> {
+        self.targets.health_watches()
+    }
+
     /// What keeps the rule from copying an object in one of its source clusters, though it matches.
     pub(in crate::sync) fn skips(&self, from: &Arc<MemberView>, object: &Object) -> Vec<Skip> {
         self.sources.as_ref().map(|sources| sources.skips(from, object)).unwrap_or_default()
@@ -202,13 +210,15 @@ impl Run {
         let mut totals =
             self.signals.tally.totals(MAX_PROBLEMS, |it| census.paused.contains_key(it));
         scan.count(&mut totals.backlog);
+        let health = self.targets.count_health(&census, &mut totals.backlog);
         let (counts, clusters) = sum_up(totals.in_sync, totals.backlog, &census);
         let mut groups = vec![&census.unread[..], &census.remarks, &scan.problems, &scan.kept];
         groups.extend(totals.problems.iter().map(Vec::as_slice));
+        groups.extend([&health.failures[..], &health.waits]);
         let report = Report {
-            counts,
+            counts: health.added_to(counts),
             clusters,
-            busy: totals.busy || scan.unsettled || awaits_writes,
+            busy: totals.busy || scan.unsettled || awaits_writes || health.is_reading,
             wrote: self.signals.wrote.load(Ordering::Relaxed),
             problems: sample(&groups),
             hold: scan.hold.clone(),

@@ -85,10 +85,14 @@ impl Sources {
             if !known.has_features(rule) {
                 known.controllers.clear();
             } else if known.controllers.is_empty() {
-                let start = |rule| {
-                    ControllerHandle::start(&self.shared, &self.signals, rule, cluster, &context)
-                };
-                known.controllers = self.bundle.rules().iter().map(start).collect();
+                known.controllers.reserve_exact(self.bundle.rules().len());
+                for rule in self.bundle.rules() {
+                    let (shared, signals, others) =
+                        (&self.shared, &self.signals, &known.controllers);
+                    let controller =
+                        ControllerHandle::start(shared, signals, rule, cluster, &context, others);
+                    known.controllers.push(controller);
+                }
                 if self.kind_lost_in.contains(&cluster.key) {
                     known
                         .tables()

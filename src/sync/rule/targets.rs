@@ -3,21 +3,25 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use super::health_counts::HealthCounts;
 use super::mirror::Mirror;
 use super::report::Census;
 use crate::object::{GroupKind, Kind, Object};
 use crate::plan::bundle::Bundle;
 use crate::plan::deletion::Effect;
 use crate::plan::footprint::{Area, Footprint, StoredFootprint};
+use crate::plan::health::TargetHealth;
 use crate::plan::ids::{ClusterKey, RuleId};
 use crate::plan::observed::Owner;
+use crate::plan::order::{Group, is_crd};
 use crate::plan::rule::{Rule, Scope, TargetNamespaces};
 use crate::sync::fleet::{FleetView, MemberView};
 use crate::sync::health::Health;
 use crate::sync::index::NamespaceSet;
 use crate::sync::signals::Signals;
 use crate::sync::source::Target;
-use crate::sync::target::{CopyFeed, Ledger, Ledgers, ObjectFeed, OpenLedger};
+use crate::sync::tally::Backlog;
+use crate::sync::target::{CopyFeed, HealthWatch, Ledger, Ledgers, ObjectFeed, OpenLedger};
 
 pub struct Targets {
     ledgers: Arc<Ledgers>,
@@ -41,6 +45,7 @@ struct TargetCluster {
     feeds: Vec<(Area, Arc<CopyFeed>)>,
     /// Of a rule that observes, which compares objects that are no copies too.
     object_feeds: Vec<ObjectFeed>,
+    health: HealthWatch,
     /// The namespaces that the selector picks, and whether each is terminating.
     namespaces: Option<Mirror<bool>>,
     namespace_health: Health,
@@ -127,6 +132,7 @@ impl Targets {
                     if selected && rule.policy.observes { &self.areas } else { &[] },
                     signals,
                 );
+                known.judge(bundle, signals);
                 let is_stored = effect == Effect::DryRun
                     || rule.policy.observes
                     || self.areas.iter().all(|area| self.stored.covers(area, &cluster.key));
@@ -162,6 +168,9 @@ impl Targets {
     }
 
     pub fn count(&self, census: &mut Census) {
+        // While the sources are listed, it is not known which CRDs are among them.
+        let (brings_crds, may_bring_any) =
+            (self.areas.iter().any(|area| is_crd(&area.kind.group_kind)), census.listing);
         for known in self.by_key.values() {
             census.targets += i64::from(known.selected);
             census.listing |= known
@@ -174,6 +183,13 @@ impl Targets {
                 match feed.health() {
                     // Without the kind there is no copy to find.
                     health if health.lacks_kind() && !is_current(area) => {}
+                    health
+                        if health.lacks_kind()
+                            && brings_crds
+                            && (may_bring_any || known.expects_kind(&self.name, &area.kind)) =>
+                    {
+                        census.expects_kind = true
+                    }
                     // A rule that changes the kind of some copies need not use each kind.
                     health if health.lacks_kind() && !self.certain_kinds.contains(&area.kind) => {
                         other.push(health)
@@ -185,6 +201,12 @@ impl Targets {
             needed.extend(
                 known.object_feeds.iter().map(ObjectFeed::health).filter(|it| !it.lacks_kind()),
             );
+            census.listing |= known.health.is_listing();
+            if self.bundle.is_none() {
+                let listing = known.feeds.iter().filter(|(_, feed)| feed.health().is_listing());
+                let last = listing.map(|(area, _)| Group::of(&area.kind.group_kind)).max();
+                census.groups_being_listed.extend(last.map(|it| (known.cluster.key.clone(), it)));
+            }
             // One kind that is broken says nothing of the others.
             census.listing |= !known.has_stand_in && needed.iter().any(Health::is_listing);
             match Health::worst(&needed) {
@@ -192,6 +214,32 @@ impl Targets {
                 health => census.note(&known.cluster, &health, !known.has_stand_in),
             }
         }
+    }
+
+    /// How the claims that the rule has made in a target are doing. Without `spec.health`, a copy that
+    /// is in step is healthy.
+    pub fn health_in(&self, target: &ClusterKey) -> Option<Arc<TargetHealth>> {
+        let known = self.by_key.get(target).filter(|known| known.selected)?;
+        let current = known.feeds.iter().filter(|(area, _)| known.is_current(area, &self.areas));
+        let is_unknown =
+            current.map(|(_, feed)| feed.health()).any(|it| !it.is_live() && !it.lacks_kind());
+        Some(known.health.health(&self.name, &known.open.ledger, &known.cluster.name, is_unknown))
+    }
+
+    /// Nothing, for a rule without `spec.health`. It reads the ledgers, so call it after the tally is read.
+    pub fn count_health(&self, census: &Census, backlog: &mut Backlog) -> HealthCounts {
+        let mut counts = HealthCounts::default();
+        if self.bundle.as_ref().is_some_and(|bundle| bundle.health().is_some()) {
+            let clusters = self.by_key.values().map(|known| &known.cluster);
+            for cluster in clusters.filter(|it| !census.paused.contains_key(&it.name)) {
+                self.health_in(&cluster.key).inspect(|it| counts.add(&cluster.name, it, backlog));
+            }
+        }
+        counts
+    }
+
+    pub fn health_watches(&self) -> impl Iterator<Item = (&Arc<MemberView>, &HealthWatch)> {
+        self.by_key.values().map(|known| (&known.cluster, &known.health))
     }
 
     /// Whether a write may yet land in an old area.
@@ -245,6 +293,7 @@ impl Targets {
             known.namespaces.iter().for_each(|namespaces| namespaces.subscription.relist());
             known.feeds.iter().for_each(|(_, feed)| feed.subscription.relist());
             known.object_feeds.iter().for_each(|feed| feed.subscription.relist());
+            known.health.relist();
         }
     }
 }
@@ -263,12 +312,28 @@ impl TargetCluster {
             open,
             feeds: Vec::new(),
             object_feeds: Vec::new(),
+            health: HealthWatch::default(),
             namespaces: None,
             namespace_health,
             selected: false,
             has_stand_in: false,
             target: None,
         }
+    }
+
+    fn judge(&mut self, bundle: &Bundle, signals: &Signals) {
+        let checks = bundle.health().filter(|_| self.selected && !self.has_stand_in);
+        if self.health.follow(&bundle.common().name, &self.open.ledger, checks, &signals.wake) {
+            let is_read = |area: &Area| checks.is_some_and(|it| it.reads(&area.kind.group_kind));
+            let feeds = self.feeds.iter().filter(|(area, _)| is_read(area));
+            feeds.for_each(|(_, feed)| feed.subscription.relist());
+        }
+    }
+
+    /// Whether a CRD for the kind is being brought here, or may be once claims are made.
+    fn expects_kind(&self, rule: &str, kind: &Kind) -> bool {
+        self.target.as_ref().is_some_and(|target| target.namespaces == NamespaceSet::Settling)
+            || self.open.ledger.expects_kind(rule, kind)
     }
 
     /// A run's areas never change, so these are either none or the same as before.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::context::{RunContext, Target};
+use super::earlier::Earlier;
 use super::inbox::{FeedEvent, Inbox, Message};
 use super::placement::{Claims, Placement, Trigger, place};
 use crate::cluster::Event;
@@ -37,6 +38,7 @@ pub struct Controller {
     /// Counts events, to order them against lists.
     clock: u64,
     running_since: Instant,
+    pub earlier: Earlier,
 }
 
 #[derive(Clone)]
@@ -114,6 +116,7 @@ impl Controller {
             matched: HashMap::new(),
             clock: 0,
             running_since: Instant::now(),
+            earlier: Earlier::default(),
         }
     }
 
@@ -128,6 +131,7 @@ impl Controller {
     pub async fn drain(&mut self, inbox: &Inbox) {
         self.running_since = Instant::now();
         while let Some(message) = inbox.pop() {
+            self.earlier.let_go_first(inbox).await;
             match message {
                 Message::Context(context) => Box::pin(self.follow_context(context)).await,
                 Message::Feed(_, FeedEvent::Listed(object)) => {

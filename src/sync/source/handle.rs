@@ -7,6 +7,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::confirm::Confirmer;
 use super::context::RunContext;
 use super::controller::Controller;
+use super::earlier::Earlier;
 use super::inbox::{FeedEvent, Inbox};
 use super::placement::Claims;
 use crate::cluster::{Query, Subscription};
@@ -28,12 +29,14 @@ pub struct ControllerHandle {
 }
 
 impl ControllerHandle {
+    /// `others` are those of the same bundle and cluster that have started.
     pub fn start(
         shared: &Arc<Shared>,
         signals: &Arc<Signals>,
         rule: &Arc<Rule>,
         from: &Arc<MemberView>,
         context: &Arc<RunContext>,
+        others: &[Self],
     ) -> Self {
         let (table, inbox) = (Arc::new(SourceTable::new(rule.clone())), Arc::new(Inbox::default()));
         let claims = Arc::new(Claims::new(table.controller));
@@ -55,7 +58,7 @@ impl ControllerHandle {
             client: from.client().clone(),
             subscriptions: subscriptions.clone(),
         };
-        let controller = Controller::new(
+        let mut controller = Controller::new(
             table.clone(),
             claims.clone(),
             signals.clone(),
@@ -63,6 +66,10 @@ impl ControllerHandle {
             context.clone(),
             namespaces,
         );
+        let earlier =
+            others.iter().filter(|it| rule.is_ordered && it.table.rule.group() < rule.group());
+        controller.earlier =
+            Earlier::new(earlier.map(|it| (it.inbox.clone(), it.table.clone())).collect());
         let messages = inbox.clone();
         let task = tokio::spawn(async move {
             tokio::join!(controller.run(messages), confirmer.run());

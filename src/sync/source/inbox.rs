@@ -5,6 +5,7 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 use tokio::sync::Notify;
+use tokio::sync::futures::Notified;
 
 use super::context::RunContext;
 use crate::cluster::{ApiError, Event, Observer, Resource};
@@ -64,6 +65,8 @@ impl FeedEvent {
 pub struct Inbox {
     pending: Mutex<Pending>,
     changed: Notify,
+    /// The controller has finished with a message.
+    progressed: Notify,
 }
 
 #[derive(Default)]
@@ -75,6 +78,8 @@ struct Pending {
     arrivals: u64,
     /// The last arrival that the controller has finished with.
     done: u64,
+    /// The controller is working on a context.
+    is_in_context: bool,
     /// Where each object's watch event is. A newer one replaces it, so a controller that is slower
     /// than its watch holds each object once.
     watched: HashMap<Key, u64>,
@@ -101,14 +106,17 @@ impl Inbox {
 
     pub fn pop(&self) -> Option<Message> {
         let pending = &mut *self.pending.lock();
+        self.progressed.notify_waiters();
+        pending.is_in_context = pending.context.is_some();
         if let Some(context) = pending.context.take() {
             return Some(Message::Context(context));
         }
-        let Some((_, (feed, event))) = pending.events.pop_first() else {
+        let Some((position, (feed, event))) = pending.events.pop_first() else {
             pending.watched.shrink_to(8);
             pending.done = pending.arrivals;
             return None;
         };
+        pending.done = position - 1;
         event.watched().map(|key| pending.watched.remove(key));
         Some(Message::Feed(feed, event))
     }
@@ -116,6 +124,28 @@ impl Inbox {
     pub fn is_idle(&self) -> bool {
         let pending = self.pending.lock();
         pending.done == pending.arrivals
+    }
+
+    /// How many events have arrived so far.
+    pub fn arrivals(&self) -> u64 {
+        self.pending.lock().arrivals
+    }
+
+    /// Whether the controller has finished with its context, and with that many events.
+    pub fn has_finished(&self, arrivals: u64) -> bool {
+        let pending = self.pending.lock();
+        pending.done >= arrivals && pending.context.is_none() && !pending.is_in_context
+    }
+
+    /// Whether the controller is working on one of the first so many events.
+    pub fn is_within(&self, arrivals: u64) -> bool {
+        let pending = self.pending.lock();
+        pending.done < arrivals && !pending.is_in_context
+    }
+
+    /// Returns once the controller has finished with a message after this call.
+    pub fn progress(&self) -> Notified<'_> {
+        self.progressed.notified()
     }
 
     /// Returns once something may have arrived.

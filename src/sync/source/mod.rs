@@ -3,6 +3,7 @@
 mod confirm;
 mod context;
 mod controller;
+mod earlier;
 mod handle;
 mod inbox;
 mod placement;

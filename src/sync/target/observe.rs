@@ -50,6 +50,7 @@ pub async fn compare(ledger: &Ledger, slot: &Slot, claim: &Claim) -> Result<Comp
             change: Some((None, desired.body)),
         });
     };
+    ledger.compared(&claim.pair.rule.name, slot, &live);
     let (observed, live) = (Observed::of(&live), live.body());
     if observed.frozen {
         return Ok(State::Frozen.into());

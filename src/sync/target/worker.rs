@@ -27,6 +27,8 @@ use crate::sync::tally::State;
 
 /// How often to look at what no feed shows: an object in the way, or a missing namespace.
 const POLL: Duration = Duration::from_secs(3);
+/// How often to try again a copy that its CRD's old schema may have refused.
+const SCHEMA_POLL: Duration = Duration::from_millis(500);
 const TIDY: Duration = Duration::from_secs(10);
 /// How often one turn may find that the object changed under it.
 const MAX_READS: usize = 3;
@@ -93,6 +95,9 @@ async fn enforce(ledger: &Ledger, slot: &Slot) -> (Outcome, Option<Preview>) {
         }
         if snapshot.resource.is_none() {
             return (for_all(&snapshot, &State::Parked, None), None);
+        }
+        if let Some(until) = ledger.waits_for_earlier(slot, &snapshot.claims) {
+            return (Outcome { again: Some((until, Lane::Poll)), ..Outcome::default() }, None);
         }
         if !snapshot.hidden || reads > 0 {
             if let Some(result) = act(ledger, slot, &snapshot).await {
@@ -220,6 +225,9 @@ async fn act(
             (State::Conflicting(rival), Some((until, Lane::Poll)))
         }
         Err(Halt::Awaiting(diagnosis)) => (State::Waiting(diagnosis), poll),
+        Err(Halt::Permanent(diagnosis)) if ledger.has_new_schema(&slot.kind) => {
+            (State::Waiting(Arc::new(diagnosis)), Some((now + SCHEMA_POLL, Lane::Poll)))
+        }
         Err(Halt::Permanent(diagnosis)) => (State::Failed(Arc::new(diagnosis)), None),
         Err(Halt::Retryable(error, diagnosis)) => {
             memo.failures = failures.saturating_add(1);

@@ -181,6 +181,67 @@ spec:
                 x-kubernetes-validations:
                 - message: 'version and kind are needed, as in {version: v1, kind: Secret}'
                   rule: has(self.version) && self.version != '' && has(self.kind) && self.kind != ''
+              health:
+                description: Makes `Ready` wait until the copies are healthy; `{}` judges them by the built-in rules.
+                nullable: true
+                properties:
+                  checks:
+                    description: Ways to judge a kind in place of the built-in rules, and other objects that must be healthy.
+                    items:
+                      description: With `name`, one more object to judge in each target. Without, how to judge a kind.
+                      properties:
+                        current:
+                          description: CEL over `object` that is true if it is healthy. If none of the three is true, it is progressing.
+                          nullable: true
+                          type: string
+                        failed:
+                          description: CEL over `object` that is true if it has failed. It is tried second.
+                          nullable: true
+                          type: string
+                        group:
+                          description: The API group, such as `apps`; omit it for core kinds.
+                          maxLength: 253
+                          type: string
+                        inProgress:
+                          description: CEL over `object` that is true while it is on its way. It is tried first.
+                          nullable: true
+                          type: string
+                        kind:
+                          description: The kind, such as `Deployment`. It cannot be Secret.
+                          maxLength: 63
+                          minLength: 1
+                          type: string
+                        name:
+                          description: The name of the object. It counts once the rule's copies in that target are written.
+                          maxLength: 253
+                          minLength: 1
+                          nullable: true
+                          type: string
+                        namespace:
+                          description: The namespace of the object, if its kind has namespaces.
+                          maxLength: 63
+                          nullable: true
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                          type: string
+                        version:
+                          description: The version alone, such as `v1`.
+                          maxLength: 63
+                          minLength: 1
+                          type: string
+                      required:
+                      - kind
+                      - version
+                      type: object
+                      x-kubernetes-validations:
+                      - message: give `name` to judge one object; to judge by expressions, give `current`
+                        rule: has(self.current) || has(self.name) && !has(self.failed) && !has(self.inProgress)
+                      - message: a namespace needs a name
+                        rule: has(self.name) || !has(self.__namespace__)
+                      - message: a check never reads a Secret; name the workload that uses it
+                        rule: self.kind != 'Secret' || has(self.group) && self.group != ''
+                    maxItems: 64
+                    type: array
+                type: object
               kinds:
                 description: The kinds of the sources. Each needs `version` and `kind`; omit `group` for core kinds.
                 items:
@@ -650,8 +711,8 @@ spec:
             x-kubernetes-validations:
             - message: 'give either kinds or groupVersionKind, as in `kinds: [{version: v1, kind: Secret}]`'
               rule: has(self.kinds) != has(self.groupVersionKind)
-            - message: 'mode, Own, holdDeletions, cascade, keys and a match''s kinds need spec.kinds; write `kinds: [{group: ..., version: ..., kind: ...}]` in place of groupVersionKind'
-              rule: has(self.kinds) || !(has(self.mode) || has(self.policy) && (has(self.policy.holdDeletions) || has(self.policy.cascade) || has(self.policy.onConflict) && self.policy.onConflict == 'Own') || [0,1,2,3,4,5,6,7,8,9].exists(i, i < size(self.rules) && [self.rules[i]].exists(r, has(r.mutations) && has(r.mutations.keys) || has(r.match) && [0,1,2,3,4,5,6,7,8,9].exists(j, j < size(r.match) && has(r.match[j].kinds)))))
+            - message: 'mode, health, Own, holdDeletions, cascade, keys and a match''s kinds need spec.kinds; write `kinds: [{group: ..., version: ..., kind: ...}]` in place of groupVersionKind'
+              rule: has(self.kinds) || !(has(self.mode) || has(self.health) || has(self.policy) && (has(self.policy.holdDeletions) || has(self.policy.cascade) || has(self.policy.onConflict) && self.policy.onConflict == 'Own') || [0,1,2,3,4,5,6,7,8,9].exists(i, i < size(self.rules) && [self.rules[i]].exists(r, has(r.mutations) && has(r.mutations.keys) || has(r.match) && [0,1,2,3,4,5,6,7,8,9].exists(j, j < size(r.match) && has(r.match[j].kinds)))))
             - fieldPath: .policy.onRuleDelete
               message: a rule that observes deletes nothing; set onRuleDelete to Orphan
               rule: '!has(self.mode) || self.mode != ''Observe'' || !has(self.policy) || !has(self.policy.onRuleDelete) || self.policy.onRuleDelete != ''Delete'''
@@ -705,13 +766,21 @@ spec:
                       description: Copies that wait to be written or deleted.
                       format: int64
                       type: integer
+                    progressing:
+                      description: 'With `spec.health`: objects that are not healthy yet.'
+                      format: int64
+                      type: integer
                     reason:
                       description: Why the rule cannot read the cluster, in one word for programs; `Paused` is no fault.
                       type: string
+                    unhealthy:
+                      description: 'With `spec.health`: objects that have failed.'
+                      format: int64
+                      type: integer
                   type: object
                 type: array
               conditions:
-                description: '`Ready`: every cluster was listed and every copy is in step. `DeletionsHeld`: deletions wait for approval.'
+                description: '`Ready`: every cluster was listed and every copy is in step. `DeletionsHeld`: deletions wait for approval. `Healthy`, with `spec.health`: every copy and named object is healthy.'
                 items:
                   description: One aspect of a rule's state.
                   properties:
@@ -735,7 +804,7 @@ spec:
                       description: '`True` or `False`.'
                       type: string
                     type:
-                      description: '`Ready` or `DeletionsHeld`.'
+                      description: '`Ready`, `DeletionsHeld` or `Healthy`.'
                       type: string
                   required:
                   - status
@@ -755,7 +824,7 @@ spec:
                 description: How many clusters and copies the rule has.
                 properties:
                   behind:
-                    description: Clusters that cannot be read, or have a copy that is not in step.
+                    description: Clusters that cannot be read, or have a copy that is not in step or not healthy.
                     format: int64
                     type: integer
                   conflicting:
@@ -772,6 +841,10 @@ spec:
                     type: integer
                   frozen:
                     description: Copies that `resource-sync-disabled` has frozen.
+                    format: int64
+                    type: integer
+                  healthy:
+                    description: 'With `spec.health`: copies in sync, and objects that checks name, that are healthy.'
                     format: int64
                     type: integer
                   held:
@@ -798,12 +871,20 @@ spec:
                     description: Copies that wait to be written or deleted.
                     format: int64
                     type: integer
+                  progressing:
+                    description: Those that are not healthy yet.
+                    format: int64
+                    type: integer
                   sources:
                     description: Clusters that the rule reads from.
                     format: int64
                     type: integer
                   targets:
                     description: Clusters that the rule writes to.
+                    format: int64
+                    type: integer
+                  unhealthy:
+                    description: Those that have failed.
                     format: int64
                     type: integer
                 type: object

@@ -144,6 +144,7 @@ impl<'a> Writer<'a> {
         self.current = self.ledger.learn(self.slot, Some(object), self.snapshot.asked_at);
         self.memo.accepted.actual =
             self.current.as_ref().and_then(Observed::copy).map(|copy| copy.actual);
+        self.ledger.wrote(self.slot);
         let pair = &self.claim.pair;
         if std::mem::take(&mut self.repairs) {
             self.memo.fight =

@@ -61,11 +61,14 @@ impl LedgerState {
             (coverage.resource, coverage.list_started_at) = (Some(resource.clone()), self.clock);
         }
         if coverage.health.follow(event, &mut coverage.was_listed) {
+            self.changes += 1;
             if matches!(event, Event::ListDone) || coverage.health.lacks_kind() {
                 self.forget_unlisted(&coverage);
             }
             if coverage.health.is_live() {
                 self.resume(&coverage);
+            } else if coverage.is_refused() {
+                self.queue_untried(&coverage);
             }
             self.watchers.values().filter_map(Weak::upgrade).for_each(|wake| wake.notify_one());
         }

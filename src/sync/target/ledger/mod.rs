@@ -1,6 +1,10 @@
 //! One target's claims and observed copies. Whatever is written there is decided from this.
 
+mod definitions;
 mod feeds;
+mod health;
+mod order;
+mod readings;
 mod snapshot;
 mod state;
 #[cfg(test)]
@@ -23,7 +27,7 @@ use super::queue::{Lane, Queue};
 use crate::cluster::{Client, Event, Resource};
 use crate::metrics;
 use crate::object::{GroupKind, Key, Kind, Object, Slot};
-use crate::plan::deletion::Schedule;
+use crate::plan::deletion::{Effect, Schedule};
 use crate::plan::diagnosis::Diagnosis;
 use crate::plan::ids::{ClusterKey, RuleId};
 use crate::plan::observed::{Observed, Owner};
@@ -135,6 +139,8 @@ impl Ledger {
 
     pub fn claim(&self, slot: &Slot, claim: Claim, lane: Lane) {
         let lane = if claim.observes() { Lane::Observe } else { lane };
+        let is_ordered = claim.pair.rule.is_ordered && self.shared.options.effect == Effect::Real;
+        let ordered_by = is_ordered.then(|| claim.pair.rule.name.clone());
         let mut state = self.state.lock();
         let changed = state.edit(slot, |entry| {
             let (controller, source) = (claim.pair.controller, &claim.source.slot.key);
@@ -146,6 +152,7 @@ impl Ledger {
                         held.ticket.set(State::Queued, &claim.pair.to.name, slot);
                     }
                     (held.claim, held.was_in_sync) = (claim, false);
+                    (held.was_tried, held.lane) = (false, lane);
                 }
                 None => {
                     let ticket = Ticket::new(
@@ -157,12 +164,17 @@ impl Ledger {
                     let index =
                         entry.claims.partition_point(|held| held.claim.rank() <= claim.rank());
                     entry.claims.reserve_exact(1);
-                    entry.claims.insert(index, ClaimEntry { claim, ticket, was_in_sync: false });
+                    let [was_in_sync, was_tried, is_awaited] = [false; 3];
+                    entry.claims.insert(
+                        index,
+                        ClaimEntry { claim, ticket, was_in_sync, was_tried, is_awaited, lane },
+                    );
                 }
             }
             true
         });
         if changed {
+            ordered_by.inspect(|rule| state.ask_in_order(slot, rule));
             self.push(&mut state, slot, lane);
         }
     }
@@ -170,11 +182,13 @@ impl Ledger {
     /// `seen` says that the source's watch showed the reason.
     pub fn withdraw(&self, slot: &Slot, controller: ControllerId, source: &Key, seen: bool) {
         let mut state = self.state.lock();
+        let mut ordered_by = None;
         let needs_a_turn = state.edit(slot, |entry| {
             if let Some(index) =
                 entry.claims.iter().position(|held| held.claim.is_by(controller, source))
             {
                 let claim = entry.claims.remove(index).claim;
+                ordered_by = claim.pair.rule.is_ordered.then(|| claim.pair.rule.name.clone());
                 if entry
                     .observed
                     .as_ref()
@@ -188,6 +202,7 @@ impl Ledger {
             // A handover that was scheduled may now be a deletion.
             !entry.claims.is_empty() || entry.removal().is_some_and(|it| it.schedule.is_some())
         });
+        ordered_by.inspect(|rule| self.advance_order(&mut state, slot, rule, false));
         if needs_a_turn {
             self.push(&mut state, slot, Lane::Live);
         }
@@ -271,16 +286,21 @@ impl Ledger {
         let mut state = self.state.lock();
         state.queue.finish(slot);
         let is_live = state.resource(slot).is_some();
-        let mut came_alive = false;
+        let is_refused = !is_live && state.refuses_kind(slot);
+        let (mut came_alive, was_tried) = (false, outcome.memo.is_some());
         state.edit(slot, |entry| {
             for (claim, state) in outcome.states {
                 came_alive |= is_live && state == State::Parked;
                 let held = entry.claims.iter_mut().find(|held| held.claim.is_same(&claim));
                 if let Some(held) = held.filter(|_| !came_alive) {
                     held.was_in_sync |= matches!(state, State::InSync | State::Warned(_));
+                    held.was_tried |= state != State::Queued && (state != State::Parked || is_refused);
                     if let Some(diagnosis) = state.diagnosis().filter(|_| state != *held.ticket.state()) {
                         let (rule, cluster) = (&*claim.pair.rule.name, &*claim.pair.to.name);
                         tracing::debug!(rule, cluster, object = %slot, cause = diagnosis.cause, "copy is not in sync");
+                    }
+                    if std::mem::take(&mut held.is_awaited) {
+                        claim.pair.signals.wake.notify_one();
                     }
                     held.ticket.set(state, &claim.pair.to.name, slot);
                 }
@@ -297,6 +317,7 @@ impl Ledger {
                 }
             }
         });
+        self.advance_orders(&mut state, slot, was_tried);
         if came_alive {
             state.queue.push(slot, Lane::Bulk);
         } else if let Some((when, lane)) = outcome.again {

@@ -4,20 +4,23 @@ use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Weak};
 
 use tokio::sync::Notify;
+use tokio::time::Instant;
 
 use super::snapshot::{Removal, SlotSnapshot, StraySnapshot, WriteMemo};
 use crate::cluster::Resource;
 use crate::names;
 use crate::object::{Kind, Object, Slot};
 use crate::plan::evidence::Evidence;
+use crate::plan::health::{HealthChecks, ObjectHealth};
 use crate::plan::ids::{ClusterKey, RuleId};
 use crate::plan::observed::{Observed, Occupant, Owner};
+use crate::plan::order::WriteOrder;
 use crate::sync::health::Health;
 use crate::sync::ids::FeedId;
 use crate::sync::index::{SeenGone, SourceIndex, Stray};
 use crate::sync::tally::{State, Ticket};
 use crate::sync::target::claim::Claim;
-use crate::sync::target::queue::Queue;
+use crate::sync::target::queue::{Lane, Queue};
 
 #[derive(Default)]
 pub struct LedgerState {
@@ -30,6 +33,32 @@ pub struct LedgerState {
     pub queue: Queue<Slot>,
     /// Counts observations, to order them against lists and requests.
     pub clock: u64,
+    /// Counts whatever may change the health of a rule here.
+    pub changes: u64,
+    /// Of the rules with `health`.
+    pub readings: HashMap<RuleId, Readings>,
+    /// Of the bundles with a claim that has not been tried.
+    pub orders: HashMap<RuleId, RuleOrder>,
+    /// The API groups for which a CRD was lately written, and when.
+    pub crds_written: Vec<(Box<str>, Instant)>,
+}
+
+pub struct Readings {
+    pub checks: Arc<HealthChecks>,
+    pub by_slot: HashMap<Slot, Reading>,
+}
+
+#[derive(Clone)]
+pub enum Reading {
+    Heard(Kind, Arc<str>),
+    Judged(ObjectHealth),
+}
+
+#[derive(Default)]
+pub struct RuleOrder {
+    pub writes: WriteOrder<Slot>,
+    /// When to stop waiting for what has no live feed.
+    pub review_at: Option<Instant>,
 }
 
 /// What one feed of copies shows.
@@ -70,6 +99,12 @@ pub struct ClaimEntry {
     pub ticket: Ticket,
     /// The copy has been right for this claim, so a further write is a repair.
     pub was_in_sync: bool,
+    /// The ticket is about this claim, and not about one that it replaced.
+    pub was_tried: bool,
+    /// Its run has counted it as unwritten, and must hear of its next turn even if the ticket stays.
+    pub is_awaited: bool,
+    /// Where it was queued.
+    pub lane: Lane,
 }
 
 impl Entry {
@@ -108,6 +143,7 @@ impl Entry {
 impl LedgerState {
     /// The one way to change an entry: it keeps the index of strays right, and drops what is idle.
     pub fn edit<T>(&mut self, slot: &Slot, change: impl FnOnce(&mut Entry) -> T) -> T {
+        self.changes += 1;
         let entry = self.entries.entry(slot.clone()).or_default();
         let before = entry.stray_of();
         let result = change(entry);
@@ -148,6 +184,9 @@ impl LedgerState {
                 copy.source =
                     self.entries.get_key_value(slot).map_or(slot, |(shared, _)| shared).clone();
             }
+        }
+        if let Some((object, copy)) = object.zip(observed.as_ref().and_then(Observed::copy)) {
+            self.take_reading(&copy.owner.rule, slot, object);
         }
         self.clock += 1;
         let now = self.clock;

@@ -1,0 +1,78 @@
+//! How one rule is doing in one target.
+
+use super::status::ObjectHealth;
+use crate::api::Problem;
+use crate::object::Slot;
+
+/// As many as a rule's status can hold.
+const MAX_PROBLEMS: usize = 20;
+
+/// A copy has a health only while it holds the wanted content. Until then it is `unwritten`,
+/// `refused` or `frozen`.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct TargetHealth {
+    /// The copies are being listed, or cannot be.
+    pub is_unknown: bool,
+    /// A list that is under way will tell the health of something.
+    pub is_reading: bool,
+    /// Some write of what is wanted now has yet to be tried.
+    pub has_untried: bool,
+    pub frozen: i64,
+    pub unwritten: i64,
+    /// The server refuses the copy, or its place is taken.
+    pub refused: i64,
+    /// These three include the objects that checks name.
+    pub healthy: i64,
+    pub progressing: i64,
+    pub unhealthy: i64,
+    /// The first few objects that are unhealthy, and then of those that are progressing.
+    pub problems: Vec<Problem>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TargetState {
+    Unknown,
+    Progressing,
+    Healthy,
+    Failed,
+}
+
+impl TargetHealth {
+    pub fn state(&self) -> TargetState {
+        if self.is_unknown {
+            TargetState::Unknown
+        } else if self.has_untried {
+            // What is yet to be written may be the cure for what fails.
+            TargetState::Progressing
+        } else if self.refused + self.unhealthy > 0 {
+            TargetState::Failed
+        } else if self.unwritten + self.progressing > 0 {
+            TargetState::Progressing
+        } else {
+            TargetState::Healthy
+        }
+    }
+
+    /// Until then, the health of any other object says nothing about the copies.
+    pub fn is_written(&self) -> bool {
+        !self.is_unknown && self.unwritten + self.refused == 0
+    }
+
+    /// Counts objects in a cluster, and names the first few that are not healthy.
+    pub fn add(&mut self, cluster: &str, mut objects: Vec<(Slot, ObjectHealth)>) {
+        for (_, health) in &objects {
+            *match health {
+                ObjectHealth::Healthy => &mut self.healthy,
+                ObjectHealth::Progressing(_) => &mut self.progressing,
+                ObjectHealth::Failed(_) => &mut self.unhealthy,
+            } += 1;
+        }
+        objects.retain(|(_, health)| *health != ObjectHealth::Healthy);
+        let waits = |health: &ObjectHealth| matches!(health, ObjectHealth::Progressing(_));
+        objects.sort_by(|a, b| (waits(&a.1), &a.0).cmp(&(waits(&b.1), &b.0)));
+        let problems = objects
+            .iter()
+            .filter_map(|(slot, health)| Some(health.diagnosis()?.at(cluster, &slot.to_string())));
+        self.problems.extend(problems.take(MAX_PROBLEMS));
+    }
+}

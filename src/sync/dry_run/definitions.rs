@@ -1,0 +1,61 @@
+//! A dry run stores no Namespace or CRD, so the server cannot try the copies that need one.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::findings::{Finding, Step};
+use super::slots::try_claims;
+use crate::plan::diagnosis::{Diagnosis, Reason};
+use crate::plan::mask::Mask;
+use crate::sync::fleet::MemberView;
+use crate::sync::target::Ledger;
+
+/// Turns a copy that waits only for what its own rule would make first into one to create.
+pub async fn look_ahead(
+    target: &MemberView,
+    ledger: &Ledger,
+    rule: &str,
+    findings: &mut [Finding],
+) {
+    let mut made = HashMap::new();
+    for finding in findings {
+        let (Step::Waiting(why), slot) = (&finding.step, &finding.slot) else { continue };
+        let Some(snapshot) = ledger.snapshot(slot) else { continue };
+        let mut claims = snapshot.claims.iter().map(|(claim, _)| claim);
+        let Some(claim) = claims.find(|claim| *claim.pair.rule.name == *rule) else { continue };
+        let needed = match why.reason {
+            Reason::NamespaceMissing => ledger.claimed_namespace(rule, slot),
+            _ if snapshot.resource.is_none() => ledger.untried_crd(rule, &claim.kind),
+            _ => None,
+        };
+        let Some(needed) = needed else { continue };
+        if !made.contains_key(&needed) {
+            let tried = try_claims(target, ledger, needed.clone(), rule).await;
+            let is_written =
+                |it: &Finding| matches!(it.step, Step::Create { .. } | Step::Update { .. });
+            made.insert(needed.clone(), tried.iter().any(is_written));
+        }
+        if !made[&needed] {
+            if snapshot.resource.is_none() {
+                let cause = format!("the cluster does not serve the kind {}", claim.kind);
+                let remedy = format!("see why {needed} cannot be written");
+                finding.step =
+                    Step::Waiting(Arc::new(Diagnosis::new(Reason::KindMissing, cause, remedy)));
+            }
+            continue;
+        }
+        let hub = ledger.shared.fleet().hub.clone();
+        finding.step = match claim.desired(slot, &hub.identity.id, false, true) {
+            Ok(desired) if desired.frozen => Step::Frozen,
+            Ok(desired) => {
+                let mut after = desired.body;
+                let source = serde_json::from_str(&claim.source.json).unwrap_or_default();
+                Mask::of(&[&source, &after]).object(&mut after);
+                Step::Create { after }
+            }
+            Err(error) => {
+                Step::Failed(Arc::new(Diagnosis::of_field(Reason::MutationFailed, &error)))
+            }
+        };
+    }
+}
