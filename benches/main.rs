@@ -22,7 +22,7 @@ use report::Report;
 #[derive(Parser)]
 struct Options {
     /// The scenarios to run; all if none is named
-    #[arg(value_parser = PossibleValuesParser::new(scenarios::ALL.map(|(name, _)| name)))]
+    #[arg(value_parser = PossibleValuesParser::new(scenarios::ALL.iter().map(|(name, _)| name)))]
     scenarios: Vec<String>,
     /// How many times each figure is measured
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u8).range(1..))]
@@ -48,7 +48,7 @@ fn main() -> Result<ExitCode> {
     rlimit::increase_nofile_limit(u64::MAX)?;
     let is_chosen = |name| options.scenarios.is_empty() || options.scenarios.contains(&name);
     let mut report = Report::new(options.rounds);
-    for (name, run) in scenarios::ALL.into_iter().filter(|(name, _)| is_chosen(name.to_string())) {
+    for (name, run) in scenarios::ALL.iter().filter(|(name, _)| is_chosen(name.to_string())) {
         eprintln!("{name} ...");
         let start = Instant::now();
         report.figures.extend(run(&options)?);

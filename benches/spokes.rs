@@ -14,7 +14,7 @@ use crate::usage::Usage;
 pub const SPOKES: usize = 1000;
 pub const OBJECTS: usize = 100;
 pub const SET: &str = "fleet";
-const DELAY: Duration = Duration::from_millis(50);
+pub const DELAY: Duration = Duration::from_millis(50);
 
 pub struct Fleet {
     pub hub: Hub,
@@ -22,20 +22,30 @@ pub struct Fleet {
 }
 
 impl Fleet {
-    /// Each Cluster has the label `quarter`, from 0 to 3, and has been Ready once.
+    /// [`SPOKES`] spokes that have been Ready once, and [`OBJECTS`] sources.
     pub fn start(options: &Options) -> Result<Self> {
+        let spokes = (0..SPOKES).map(|_| SimulatedSpoke::start(DELAY)).collect();
+        let fleet = Self::register(options, spokes, OBJECTS)?;
+        let daemon = fleet.hub.spawn(&[]);
+        daemon.wait_ready();
+        let ready = || daemon.metric("kubeferry_cluster_ready", &[]);
+        eventually_eq("the number of Ready clusters", ready, SPOKES);
+        Usage::of_server(&fleet.hub.server).settle();
+        Ok(fleet)
+    }
+
+    /// Each Cluster has the label `quarter`, from 0 to 3.
+    pub fn register(
+        options: &Options,
+        spokes: Vec<SimulatedSpoke>,
+        sources: usize,
+    ) -> Result<Self> {
         let hub = Hub::start(options)?;
-        let spokes: Vec<_> = (0..SPOKES).map(|_| SimulatedSpoke::start(DELAY)).collect();
         hub.register(spokes.iter().enumerate().map(|(index, spoke)| {
             let labels = json!({"quarter": (index % 4).to_string()});
             (format!("spoke-{index:04}"), labels, spoke.kubeconfig().to_string())
         }));
-        hub.client().apply_all((0..OBJECTS).map(|index| source(&item_name(index), SET, "")));
-        let daemon = hub.spawn(&[]);
-        daemon.wait_ready();
-        let ready = || daemon.metric("kubeferry_cluster_ready", &[]);
-        eventually_eq("the number of Ready clusters", ready, SPOKES);
-        Usage::of_server(&hub.server).settle();
+        hub.client().apply_all((0..sources).map(|index| source(&item_name(index), SET, "")));
         Ok(Self { hub, spokes })
     }
 

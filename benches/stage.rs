@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use kubeferry_lab::{
-    AuditLevel, Client, Daemon, Objects, Server, ServerOptions, command, config_map, documents,
-    eventually, run, secret,
+    AuditLevel, Client, Daemon, Objects, Process, Server, ServerOptions, command, config_map,
+    documents, eventually, run, secret,
 };
 use serde_json::{Value, json};
 
@@ -113,6 +113,12 @@ impl Hub {
         Running { usage: Usage(daemon.id()), daemon }
     }
 
+    /// Starts one of the commands.
+    pub fn command(&self, arguments: &[&str]) -> Process {
+        let mut kubeferry = command(&self.binary);
+        Process::spawn(kubeferry.env("KUBECONFIG", self.server.kubeconfig_path()).args(arguments))
+    }
+
     /// Makes a rule list both sides again.
     pub fn resync(&self, rule: &str) {
         let annotations = json!({"kubeferry.io/resync": fastrand::u64(..).to_string()});
@@ -187,9 +193,18 @@ impl Pair {
         self.spoke.client().within(NAMESPACE)
     }
 
-    /// Starts the daemon with no limit on its requests, and waits until it has reached the spoke.
+    pub fn reach_spoke_with(&self, kubeconfig: &Value) {
+        self.hub.register([("spoke".into(), json!({}), kubeconfig.to_string())]);
+    }
+
+    /// A daemon with no limit on its requests.
     pub fn daemon(&self) -> Running {
-        let daemon = self.hub.spawn(&["--cluster-qps", "0"]);
+        self.daemon_with(&["--cluster-qps", "0"])
+    }
+
+    /// Starts the daemon, and waits until it has reached the spoke.
+    pub fn daemon_with(&self, flags: &[&str]) -> Running {
+        let daemon = self.hub.spawn(flags);
         daemon.wait_ready();
         eventually("the spoke is Ready", || {
             daemon.metric("kubeferry_cluster_ready", &[("cluster", "spoke")]) == 1

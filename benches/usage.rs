@@ -18,7 +18,7 @@ impl Usage {
     /// User and system time of all threads, in seconds.
     pub fn cpu(self) -> f64 {
         const TICKS_PER_SECOND: f64 = 100.0;
-        let stat = self.read("stat");
+        let stat = self.read("stat").expect("the process has ended");
         let (_, after_name) = stat.rsplit_once(") ").expect("stat names the program");
         let ticks = after_name.split(' ').skip(11).take(2).flat_map(str::parse::<f64>);
         ticks.sum::<f64>() / TICKS_PER_SECOND
@@ -26,12 +26,18 @@ impl Usage {
 
     /// Resident memory now, the program's own code included, in MB.
     pub fn memory(self) -> f64 {
-        self.megabytes("VmRSS:")
+        self.megabytes("VmRSS:").expect("the process has ended")
     }
 
     /// The most that [`Self::memory`] has been.
     pub fn peak_memory(self) -> f64 {
-        self.megabytes("VmHWM:")
+        self.megabytes("VmHWM:").expect("the process has ended")
+    }
+
+    /// Waits for the process to end, and gives its peak as of a few milliseconds before.
+    pub fn peak_memory_at_exit(self) -> f64 {
+        let peaks = std::iter::from_fn(|| self.megabytes("VmHWM:"));
+        peaks.inspect(|_| sleep(Duration::from_millis(5))).last().expect("the process has ended")
     }
 
     /// Waits until the process uses less than a tenth of a core.
@@ -44,15 +50,14 @@ impl Usage {
         });
     }
 
-    fn megabytes(self, field: &str) -> f64 {
-        let status = self.read("status");
-        let line = status.lines().find_map(|line| line.strip_prefix(field));
-        let kibibytes = line.and_then(|line| line.split_whitespace().next()?.parse::<f64>().ok());
-        kibibytes.expect("the process has ended") * 1024.0 / 1e6
+    fn megabytes(self, field: &str) -> Option<f64> {
+        let status = self.read("status")?;
+        let line = status.lines().find_map(|line| line.strip_prefix(field))?;
+        Some(line.split_whitespace().next()?.parse::<f64>().ok()? * 1024.0 / 1e6)
     }
 
-    fn read(self, file: &str) -> String {
-        read_to_string(format!("/proc/{}/{file}", self.0)).expect("the process has ended")
+    fn read(self, file: &str) -> Option<String> {
+        read_to_string(format!("/proc/{}/{file}", self.0)).ok()
     }
 }
 
@@ -65,8 +70,12 @@ impl Served {
         Self(Metrics { text: reply.expect("cannot read the server's metrics").text })
     }
 
+    pub fn sum(&self, name: &str, labels: &[(&str, &str)]) -> f64 {
+        self.0.sum(name, labels).unwrap_or_default()
+    }
+
     pub fn requests(&self, labels: &[(&str, &str)]) -> f64 {
-        self.0.sum("apiserver_request_total", labels).unwrap_or_default()
+        self.sum("apiserver_request_total", labels)
     }
 
     pub fn writes(&self, resource: &str) -> f64 {
@@ -80,6 +89,6 @@ impl Served {
 
     pub fn config_map_watches(&self) -> f64 {
         let labels = [("resource", "configmaps"), ("verb", "WATCH")];
-        self.0.sum("apiserver_longrunning_requests", &labels).unwrap_or_default()
+        self.sum("apiserver_longrunning_requests", &labels)
     }
 }

@@ -15,8 +15,6 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::stage::NAMESPACE;
 
-/// The daemon's default for `--workers`.
-const CONCURRENCY: usize = 8;
 const PATIENCE: Duration = Duration::from_secs(120);
 
 fn path(client: &Client, name: &str) -> String {
@@ -109,14 +107,14 @@ impl BareWriter {
     }
 
     /// Creates all, and gives the seconds that it took.
-    pub fn write(&self, names: impl Iterator<Item = String>) -> f64 {
+    pub fn write(&self, names: impl Iterator<Item = String>, at_once: usize) -> f64 {
         // The server closes a connection that has been idle for 90 s, as between two slow syncs.
         let (line, body, name) =
             (Line::to(self.line.client.clone()), self.body.clone(), self.name.clone());
         let writer = Self { line, body, name };
         let requests: Vec<_> = names.map(|name| writer.apply(&name)).collect();
         let start = Instant::now();
-        let writing = stream::iter(requests).for_each_concurrent(CONCURRENCY, Creation::send);
+        let writing = stream::iter(requests).for_each_concurrent(at_once, Creation::send);
         runtime().block_on(runtime().spawn(writing)).expect("a write failed");
         start.elapsed().as_secs_f64()
     }

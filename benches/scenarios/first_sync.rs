@@ -14,6 +14,8 @@ use crate::wire::{BareWriter, Line, Stopwatch};
 
 const MANY: usize = 10_000;
 const FEW: usize = MANY / 10;
+/// Both the daemon and the bare writer send this many writes at once.
+const WORKERS: usize = 8;
 const SET: &str = "bulk";
 const IDLE_SAMPLES: usize = 31;
 const LIVE_SAMPLES: usize = 5;
@@ -39,14 +41,13 @@ struct Round {
     many: Sync,
     bare: Cost,
     few: Sync,
-    few_bare: Cost,
     restart_writes: f64,
     resync_writes: f64,
 }
 
 /// The clock runs from making the rule to the answer to the last write.
 fn sync(pair: &Pair, namespace: &str, copies: usize) -> Sync {
-    let daemon = pair.daemon();
+    let daemon = pair.daemon_with(&["--cluster-qps", "0", "--workers", &WORKERS.to_string()]);
     let (without_rules, hub) = (daemon.usage.memory(), Line::to(pair.hub.client()));
     pair.push(NAMESPACE, LIVE);
     let live_copies = Stopwatch::on(&pair.target(), LIVE);
@@ -130,32 +131,28 @@ pub fn run(options: &Options) -> Result<Vec<Figure>> {
     drop(daemon);
     let model = pair.target().config_maps().names().remove(0);
     let writer = BareWriter::like(pair.target(), &model);
-    let few_writer = BareWriter::like(pair.target(), &model).within(ELSEWHERE);
 
     let with_daemon = || {
         reset(&pair);
         (sync(&pair, NAMESPACE, MANY), rewrites(&pair))
     };
-    let without = |writer: &BareWriter, copies| {
+    let without = || {
         reset(&pair);
         // The watch that times live changes costs the server something, so both sides have it.
         let _live_copies = Stopwatch::on(&pair.target(), LIVE);
         let server = Usage::of_server(&pair.spoke);
         let before = server.cpu();
         Cost {
-            seconds: writer.write((0..copies).map(item_name)),
+            seconds: writer.write((0..MANY).map(item_name), WORKERS),
             server_cpu: server.cpu() - before,
         }
     };
     let round = |round| {
         let ((many, (restart_writes, resync_writes)), bare) =
-            alternate(round, with_daemon, || without(&writer, MANY));
-        let few_with_daemon = || {
-            reset(&pair);
-            sync(&pair, ELSEWHERE, FEW)
-        };
-        let (few, few_bare) = alternate(round, few_with_daemon, || without(&few_writer, FEW));
-        Round { many, bare, few, few_bare, restart_writes, resync_writes }
+            alternate(round, with_daemon, without);
+        reset(&pair);
+        let few = sync(&pair, ELSEWHERE, FEW);
+        Round { many, bare, few, restart_writes, resync_writes }
     };
     Ok(figures(&(0..options.rounds).map(round).collect::<Vec<_>>()))
 }
@@ -169,7 +166,7 @@ fn figures(rounds: &[Round]) -> Vec<Figure> {
         figure("First sync: rate over the bare writer's", "×", |it| {
             it.bare.seconds / it.many.cost.seconds
         })
-        .at_least(0.9),
+        .at_least(0.95),
         figure("First sync: requests a copy", "", |it| it.many.requests / COPIES).at_most(1.05),
         figure("First sync: the daemon's CPU a copy", "ms", |it| it.many.cpu * 1e3 / COPIES),
         figure("First sync: the target's CPU a copy", "ms", |it| {
@@ -189,14 +186,8 @@ fn figures(rounds: &[Round]) -> Vec<Figure> {
         .at_most(10.0),
         figure("Restart with 10,000 copies: writes", "", |it| it.restart_writes).at_most(0.0),
         figure("Resync of 10,000 copies: writes", "", |it| it.resync_writes).at_most(0.0),
-        figure("Ten times the objects: time", "×", |it| {
-            it.many.cost.seconds / it.few.cost.seconds
-        })
-        .at_most(10.0),
-        figure("Ten times the objects: the bare writer's time", "×", |it| {
-            it.bare.seconds / it.few_bare.seconds
-        }),
-        figure("Ten times the objects: the daemon's CPU", "×", |it| it.many.cpu / it.few.cpu),
+        figure("Ten times the objects: the daemon's CPU", "×", |it| it.many.cpu / it.few.cpu)
+            .at_most(11.0),
         figure("Ten times the objects: memory above idle", "×", |it| {
             it.many.growth / it.few.growth
         })

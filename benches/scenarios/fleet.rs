@@ -87,11 +87,11 @@ fn round(fleet: &Fleet) -> Round {
 }
 
 /// The share of a core in each window, with the resync's spread over its interval.
-fn at_rest(fleet: &Fleet, daemon: &Running, windows: u8) -> Vec<f64> {
+pub fn at_rest(fleet: &Fleet, daemon: &Running, windows: u8) -> Vec<f64> {
     let lists = || daemon.metric("kubeferry_requests_total", &[("verb", "list")]);
     let (lists_before, before) = (lists(), daemon.usage.cpu());
     fleet.hub.resync(SET);
-    eventually("every spoke is listed again", || lists() >= lists_before + SPOKES);
+    eventually("every spoke is listed again", || lists() >= lists_before + fleet.spokes.len());
     sleep(BEFORE_REST);
     let resync = (daemon.usage.cpu() - before) / RESYNC_INTERVAL.as_secs_f64();
     let window = |_| {

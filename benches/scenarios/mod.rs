@@ -4,23 +4,34 @@ mod first_sync;
 mod fleet;
 mod handover;
 mod idle;
+mod large;
 mod latency;
+mod links;
 mod rules;
 mod shards;
+mod ten_thousand;
 mod unmatched;
+mod users_code;
 
 use crate::Options;
 use crate::report::Figure;
 
 type Scenario = fn(&Options) -> anyhow::Result<Vec<Figure>>;
 
-pub const ALL: [(&str, Scenario); 8] = [
+pub const ALL: &[(&str, Scenario)] = &[
     ("first-sync", first_sync::run),
     ("latency", latency::run),
     ("idle", idle::run),
     ("unmatched", unmatched::run),
     ("rules", rules::run),
     ("handover", handover::run),
+    ("users-code", users_code::run),
+    ("distant", links::distant),
+    ("narrow", links::narrow),
+    ("limited", links::limited),
+    ("large-plan", large::plan),
+    ("large-change", large::to_a_fleet),
+    ("ten-thousand", ten_thousand::run),
     ("fleet", fleet::run),
     ("shards", shards::run),
 ];

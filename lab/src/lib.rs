@@ -43,7 +43,7 @@ pub use port::Port;
 pub use process::{Output, Process, command, run};
 pub use python::python_tool;
 pub use reaper::{scratch_dir, scratch_file};
-pub use relay::{Call, Fault, Injection, Relay, jitter};
+pub use relay::{Call, Fault, Injection, Link, Relay, jitter};
 pub use server::{AuditLevel, Backup, Server, ServerOptions};
 pub use simulated::SimulatedSpoke;
 pub use tools::tool;

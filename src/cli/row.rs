@@ -1,24 +1,12 @@
 //! Copies and problems as commands print them. In JSON every field is always there.
 
-use std::time::Duration;
-
 use serde::Serialize;
-use serde_json::Value;
-use similar::TextDiff;
 
 use super::output::{Style, Table, one_line};
 use crate::api::Problem;
 use crate::cluster::ApiError;
 use crate::plan::diagnosis::{Reason, is_outage};
-use crate::plan::fields;
 use crate::sync::{Finding, Step, Takeover, diagnose};
-use crate::{names, yaml};
-
-/// What the server sets, and what nobody reviews.
-const BOOKKEEPING: [&str; 5] =
-    ["creationTimestamp", "generation", "managedFields", "resourceVersion", "uid"];
-/// After this a diff is still right, but may not be the shortest.
-const DIFF_PATIENCE: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub enum Action {
@@ -94,9 +82,9 @@ impl CopyRow {
         let takeover =
             if let Step::Update { takeover, .. } = finding.step { takeover } else { None };
         let (action, diagnosis, diff) = match finding.step {
-            Step::Create { after } => (Action::Create, None, diff(None, after)),
-            Step::Update { before, after, .. } => (Action::Update, None, diff(Some(before), after)),
-            Step::Recreate { before, after } => (Action::Recreate, None, diff(Some(before), after)),
+            Step::Create { diff } => (Action::Create, None, diff),
+            Step::Update { diff, .. } => (Action::Update, None, diff),
+            Step::Recreate { diff } => (Action::Recreate, None, diff),
             Step::Delete => (Action::Delete, None, String::new()),
             Step::Held => (Action::Held, None, String::new()),
             Step::InSync => (Action::InSync, None, String::new()),
@@ -164,20 +152,6 @@ impl CopyRow {
         let lines = warning.map(|text| Style::Warning.paint(text)).into_iter().chain(lines);
         lines.map(|line| format!("{indent}{line}\n")).collect()
     }
-}
-
-fn diff(before: Option<Value>, after: Value) -> String {
-    let text = |mut object: Value| {
-        BOOKKEEPING.iter().for_each(|it| drop(fields::remove(&mut object, &["metadata", *it])));
-        fields::remove(&mut object, &["metadata", "annotations", names::MARK]);
-        if object["metadata"]["annotations"].as_object().is_some_and(|rest| rest.is_empty()) {
-            fields::remove(&mut object, &["metadata", "annotations"]);
-        }
-        yaml::to_string(&object)
-    };
-    let (before, after) = (before.map(text).unwrap_or_default(), text(after));
-    let diff = TextDiff::configure().timeout(DIFF_PATIENCE).diff_lines(&before, &after);
-    diff.unified_diff().to_string()
 }
 
 fn paint_diff(line: &str) -> String {

@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::feed::Feeds;
 use super::transport::{Pool, Request, Response};
-use super::{ApiError, ClientOptions, Resource, warnings};
+use super::{ApiError, ClientOptions, Resource, WriteGate, warnings};
 use crate::metrics::{self, Throttle};
 use crate::object::Kind;
 
@@ -40,6 +40,7 @@ pub struct Client {
     limiter: Option<tokio::sync::Mutex<DefaultDirectRateLimiter>>,
     paused_until: Mutex<Option<Instant>>,
     connect_timeout: Duration,
+    pub write_gate: WriteGate,
     pub(super) resources: Mutex<HashMap<Kind, Arc<Resource>>>,
     pub(super) feeds: Feeds,
 }
@@ -57,6 +58,7 @@ impl Client {
             limiter,
             paused_until: Mutex::default(),
             connect_timeout: options.timeouts().read,
+            write_gate: options.write_gate.clone(),
             resources: Mutex::default(),
             feeds: Feeds::default(),
         })
@@ -146,7 +148,12 @@ impl Client {
             }
             response.bytes().await
         };
-        self.record(verb, answer.await)
+        let answer = tokio::select! {
+            biased;
+            refusal = self.write_gate.refusal(), if throttled && verb != "get" => return Err(refusal),
+            answer = answer => answer,
+        };
+        self.record(verb, answer)
     }
 
     /// Sends a request whose answer is read bit by bit.

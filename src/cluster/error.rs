@@ -109,12 +109,15 @@ impl ApiError {
         Self { causes, retry_after, ..Self::new(kind, message) }
     }
 
-    /// How long the whole cluster asks to be left alone. A kind whose watch cache is starting
+    /// Whether the whole cluster asks for fewer requests. A kind whose watch cache is starting
     /// also answers 429, for ever if its conversion webhook is broken, but speaks only for itself.
+    pub fn is_overload(&self) -> bool {
+        self.kind == ErrorKind::Throttled && !self.message.contains("storage is (re)initializing")
+    }
+
+    /// How long the whole cluster asks to be left alone.
     pub(super) fn pause(&self) -> Option<Duration> {
-        let is_overloaded = self.kind == ErrorKind::Throttled
-            && !self.message.contains("storage is (re)initializing");
-        self.retry_after.filter(|_| is_overloaded)
+        self.retry_after.filter(|_| self.is_overload())
     }
 
     /// Whether this is a fault, and not the ordinary answer to a precondition or a lookup.

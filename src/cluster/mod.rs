@@ -21,6 +21,7 @@ mod registry;
 mod requests;
 mod transport;
 mod warnings;
+mod write_gate;
 
 pub use backoff::{Backoff, jitter};
 pub use client::Client;
@@ -41,3 +42,4 @@ pub use registry::{
 pub use requests::WriteOptions;
 pub use transport::holding;
 pub use warnings::with_warnings;
+pub use write_gate::WriteGate;

@@ -13,7 +13,7 @@ pub struct WriteOptions {
     pub dry_run: bool,
     /// Write to the status subresource.
     pub status: bool,
-    /// Pass the rate limit and Retry-After, as a Lease renewal must.
+    /// Pass the rate limit, Retry-After and the write gate, as a Lease renewal must.
     pub unthrottled: bool,
     /// Write as [`names::INTERIM_MANAGER`].
     pub interim: bool,

@@ -9,7 +9,7 @@ use std::convert::Infallible;
 use std::time::{Duration, SystemTime};
 
 use serde_json::{Value, json};
-use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio::time::{Instant, Sleep, sleep, sleep_until, timeout};
 use tracing::{info, warn};
 
 use super::readiness::{Need, Readiness};
@@ -134,14 +134,47 @@ impl<'a> Candidate<'a> {
                 }
                 Ok(None) => self.readiness.has(Need::Lease),
                 Err(error) if is_lost_race(&error) => {}
-                Err(error) => {
-                    let why =
-                        format!("cannot take part in the election on Lease {}: {error}", self.key);
-                    self.readiness.lacks(Need::Lease, format!("{why}; {}", error.remedy()));
+                Err(error) => self.cannot_take_part(&error),
+            }
+            self.until_next_look().await;
+        }
+    }
+
+    /// Takes the Lease back after a term has run out. `None` if another may have held it since.
+    pub async fn regain(&mut self) -> Option<Term> {
+        loop {
+            match timeout(self.duration / 4, self.try_regain()).await {
+                Ok(Ok(term)) => {
+                    self.readiness.has(Need::Lease);
+                    return term.inspect(|_| info!(lease = %self.key, "leading again"));
+                }
+                Ok(Err(error)) if is_lost_race(&error) => {}
+                Ok(Err(error)) => self.cannot_take_part(&error),
+                Err(_) => {
+                    self.cannot_take_part(&ApiError::unavailable("the hub is slow to answer"));
+                    self.hub.retire_connections();
                 }
             }
-            sleep((self.duration / 5).min(Duration::from_secs(1))).await;
+            self.until_next_look().await;
         }
+    }
+
+    async fn try_regain(&mut self) -> Result<Option<Term>, ApiError> {
+        self.read().await?;
+        let is_ours = |it: &Record| it.holder() == self.identity && !it.lease["metadata"].is_null();
+        match self.record.as_ref().is_some_and(is_ours) {
+            true => self.claim().await.map(Some),
+            false => Ok(None),
+        }
+    }
+
+    fn cannot_take_part(&self, error: &ApiError) {
+        let why = format!("cannot take part in the election on Lease {}: {error}", self.key);
+        self.readiness.lacks(Need::Lease, format!("{why}; {}", error.remedy()));
+    }
+
+    fn until_next_look(&self) -> Sleep {
+        sleep((self.duration / 5).min(Duration::from_secs(1)))
     }
 
     /// Renews the Lease, and returns at the moment when writing must stop.

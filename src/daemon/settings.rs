@@ -12,7 +12,8 @@ use kube::core::Selector;
 pub use self::layers::{Resolved, resolve};
 pub use self::values::ListenAddress;
 use crate::cluster::{
-    ClientOptions, Cloud, CloudPolicy, ImportedSecrets, LoginPolicy, RegistryOptions, ServerPattern,
+    ClientOptions, Cloud, CloudPolicy, ImportedSecrets, LoginPolicy, RegistryOptions,
+    ServerPattern, WriteGate,
 };
 use crate::label_selector;
 
@@ -46,8 +47,8 @@ pub struct Settings {
     #[arg(long)]
     pub install_crds: bool,
 
-    /// Writes in flight per target cluster
-    #[arg(long, help_heading = SPEED, value_name = "N", default_value = "8", value_parser = values::worker_count)]
+    /// The most writes in flight per target cluster; fewer go to one that does not keep up
+    #[arg(long, help_heading = SPEED, value_name = "N", default_value = "64", value_parser = values::worker_count)]
     pub workers: usize,
     /// Clusters being connected or reconfigured at once
     #[arg(long, help_heading = SPEED, value_name = "N", default_value = "16", value_parser = values::worker_count)]
@@ -192,18 +193,19 @@ pub enum Import {
 }
 
 impl Settings {
-    pub fn client_options(&self) -> ClientOptions {
+    pub fn client_options(&self, write_gate: &WriteGate) -> ClientOptions {
         ClientOptions {
             qps: self.cluster_qps,
             burst: self.cluster_burst,
             request_timeout: self.request_timeout,
             retries: false,
+            write_gate: write_gate.clone(),
         }
     }
 
-    pub fn registry_options(&self) -> RegistryOptions {
+    pub fn registry_options(&self, write_gate: &WriteGate) -> RegistryOptions {
         RegistryOptions {
-            client: self.client_options(),
+            client: self.client_options(write_gate),
             cluster_workers: self.cluster_workers,
             health_interval: self.health_interval,
             logins: LoginPolicy {

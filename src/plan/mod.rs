@@ -1,6 +1,7 @@
 //! The planner: what a rule wants and what to do about it. No I/O and no clock.
 
 pub mod bundle;
+pub mod concurrency;
 pub mod deletion;
 pub mod desired;
 pub mod diagnosis;

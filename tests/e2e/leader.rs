@@ -164,3 +164,32 @@ fn a_leader_whose_connection_dies_in_silence_renews_over_another() {
     eventually("it renews", || renewals.count() > 0);
     assert!(!leader.daemon.stderr().contains("lost the Lease"));
 }
+
+#[test]
+fn a_leader_that_gets_its_own_lease_back_goes_on_from_its_watches() {
+    let world = World::new();
+    let (east, west) = (world.spoke_with("east").relayed().register(), world.spoke("west"));
+    world.config_map_rule("across", "from: {clusters: [east]}, to: {clusters: [west]}");
+    let names: Vec<_> = (0..30).map(|index| format!("map-{index}")).collect();
+    east.apply_all(names.iter().map(|name| config_map(name, "1")));
+    let leader = Replica::start(&world, "first", "12s");
+    world.wait_synced("across", names.len());
+    east.wait_watching();
+    let lists = || east.relay().calls().into_iter().filter(is_full_list).count();
+    let lists_before = lists();
+
+    let refused = leader.relay.inject(Fault::Status(500), |call| call.resource == "leases");
+    leader.daemon.wait_log("lost the Lease");
+    eventually("it no longer leads", || !leader.leads());
+    let writes = west.audit().since_now().writes();
+    east.apply(&config_map("new", "1"));
+    names.iter().for_each(|name| east.config_maps().delete(name));
+    refused.wait_hits(refused.hits() + 3);
+    writes.assert_none();
+
+    drop(refused);
+    // A new list would have made these deletions inferred, and the guard would hold them.
+    eventually_eq("the copies", || west.config_maps().names(), ["new"]);
+    assert!(leader.leads());
+    assert_eq!(lists(), lists_before);
+}

@@ -36,6 +36,7 @@ mod lab;
 mod language;
 mod leader;
 mod left_out;
+mod links;
 mod monitoring;
 mod namespaces;
 mod offline;

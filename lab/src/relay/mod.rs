@@ -4,16 +4,19 @@ mod call;
 mod fault;
 mod forward;
 mod jitter;
+mod link;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::time::Duration;
 
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto;
 use parking_lot::Mutex;
 use serde_json::Value;
+use tokio::io::{AsyncRead, AsyncWrite, duplex};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
@@ -23,6 +26,7 @@ pub use call::Call;
 use fault::Trap;
 pub use fault::{Fault, Injection};
 pub use jitter::jitter;
+pub use link::Link;
 
 use crate::client::Client;
 use crate::http::{Transport, block_on, runtime};
@@ -43,6 +47,7 @@ pub struct Relay {
 struct Shared {
     front: Mutex<Front>,
     destination: Mutex<Destination>,
+    link: Mutex<Option<Arc<Link>>>,
     traps: Mutex<Vec<Arc<Trap>>>,
     calls: Mutex<Vec<Call>>,
     refusing: AtomicBool,
@@ -87,6 +92,7 @@ impl Relay {
                 server: server.client().clone(),
                 replaces_token: false,
             }),
+            link: Mutex::default(),
             traps: Mutex::default(),
             calls: Mutex::default(),
             refusing: AtomicBool::new(false),
@@ -190,6 +196,15 @@ impl Relay {
         self.cut_connections();
     }
 
+    /// Cuts all connections, and gives new ones this round trip and, in each direction, this
+    /// bandwidth, which may be infinite.
+    pub fn set_link(&self, round_trip: Duration, bits_per_second: f64) -> Arc<Link> {
+        let link = Link::new(round_trip, bits_per_second);
+        *self.shared.link.lock() = Some(link.clone());
+        self.cut_connections();
+        link
+    }
+
     /// Every request so far, mistreated or not.
     pub fn calls(&self) -> Vec<Call> {
         self.shared.calls.lock().clone()
@@ -222,7 +237,7 @@ async fn supervise(socket: TcpStream, shared: Arc<Shared>) {
     if shared.refusing.load(Ordering::SeqCst) {
         return;
     }
-    let mut serving = std::pin::pin!(serve(socket, shared));
+    let mut serving = std::pin::pin!(serve_over_link(socket, shared));
     tokio::select! {
         biased;
         _ = cut.changed() => {}
@@ -232,11 +247,18 @@ async fn supervise(socket: TcpStream, shared: Arc<Shared>) {
     }
 }
 
+async fn serve_over_link(socket: TcpStream, shared: Arc<Shared>) {
+    _ = socket.set_nodelay(true);
+    let link = shared.link.lock().clone();
+    let Some(link) = link else { return drop(serve(socket, shared).await) };
+    let (near, far) = duplex(64 << 10);
+    tokio::join!(link.carry(socket, near), async { drop(serve(far, shared).await) });
+}
+
 async fn serve(
-    socket: TcpStream,
+    socket: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
     shared: Arc<Shared>,
 ) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
-    socket.set_nodelay(true)?;
     let acceptor = shared.front.lock().acceptor.clone();
     let Destination { server, replaces_token } = shared.destination.lock().clone();
     let upstream = Upstream {

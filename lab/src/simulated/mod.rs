@@ -6,10 +6,12 @@
 mod api;
 mod store;
 
+use std::collections::HashMap;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use http::header::AUTHORIZATION;
 use hyper::server::conn::http2;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo};
@@ -34,7 +36,8 @@ pub struct SimulatedSpoke {
     address: SocketAddr,
     authority_pem: String,
     shared: Arc<Shared>,
-    listener: JoinHandle<()>,
+    port: Arc<Port>,
+    listener: Option<JoinHandle<()>>,
 }
 
 struct Shared {
@@ -42,8 +45,22 @@ struct Shared {
     token: String,
     delay: Duration,
     store: Mutex<Store>,
+}
+
+/// What the spokes at one address have in common.
+struct Port {
+    /// It refuses the tokens that none of them has.
+    first: Arc<Shared>,
+    others: Mutex<HashMap<Vec<u8>, Arc<Shared>>>,
     hanging: watch::Sender<bool>,
     connections: Mutex<Vec<Instant>>,
+}
+
+impl Shared {
+    fn new(delay: Duration) -> Arc<Self> {
+        let store = Mutex::new(Store::new());
+        Arc::new(Self { id: store::new_uid(), token: store::new_uid(), delay, store })
+    }
 }
 
 impl SimulatedSpoke {
@@ -51,19 +68,27 @@ impl SimulatedSpoke {
     /// long, for the round trips of TCP and TLS.
     pub fn start(delay: Duration) -> Self {
         let authority = Authority::generate();
-        let shared = Arc::new(Shared {
-            id: store::new_uid(),
-            token: store::new_uid(),
-            delay,
-            store: Mutex::new(Store::new()),
+        let shared = Shared::new(delay);
+        let port = Arc::new(Port {
+            first: shared.clone(),
+            others: Mutex::default(),
             hanging: watch::Sender::new(false),
             connections: Mutex::default(),
         });
         let socket = block_on(TcpListener::bind("127.0.0.1:0")).expect("cannot listen on loopback");
         let address = socket.local_addr().expect("a listener has an address");
         let acceptor = authority.server_config(&["h2"]).into();
-        let listener = runtime().spawn(accept(socket, acceptor, shared.clone()));
-        Self { address, authority_pem: authority.pem(), shared, listener }
+        let listener = Some(runtime().spawn(accept(socket, acceptor, port.clone())));
+        Self { address, authority_pem: authority.pem(), shared, port, listener }
+    }
+
+    /// Another spoke at this address, which only its token leads to. The two hang together, and
+    /// count their connections together.
+    pub fn beside(&self) -> Self {
+        let (shared, port) = (Shared::new(self.shared.delay), self.port.clone());
+        port.others.lock().insert(format!("Bearer {}", shared.token).into(), shared.clone());
+        let (address, authority_pem) = (self.address, self.authority_pem.clone());
+        Self { address, authority_pem, shared, port, listener: None }
     }
 
     /// A kubeconfig that leads here.
@@ -78,12 +103,12 @@ impl SimulatedSpoke {
 
     /// While it hangs it accepts connections and keeps them open, but reads and writes nothing.
     pub fn set_hanging(&self, hanging: bool) {
-        self.shared.hanging.send_replace(hanging);
+        self.port.hanging.send_replace(hanging);
     }
 
     /// When each connection so far was accepted.
     pub fn connections(&self) -> Vec<Instant> {
-        self.shared.connections.lock().clone()
+        self.port.connections.lock().clone()
     }
 
     /// How many objects it holds.
@@ -114,23 +139,23 @@ impl SimulatedSpoke {
 
 impl Drop for SimulatedSpoke {
     fn drop(&mut self) {
-        self.listener.abort();
+        self.listener.iter().for_each(JoinHandle::abort);
     }
 }
 
-async fn accept(listener: TcpListener, acceptor: TlsAcceptor, shared: Arc<Shared>) {
+async fn accept(listener: TcpListener, acceptor: TlsAcceptor, port: Arc<Port>) {
     let mut connections = JoinSet::new();
     loop {
         let (socket, _) = listener.accept().await.expect("cannot accept; raise `ulimit -n`");
-        shared.connections.lock().push(Instant::now());
+        port.connections.lock().push(Instant::now());
         while connections.try_join_next().is_some() {}
-        connections.spawn(serve_unless_hanging(socket, acceptor.clone(), shared.clone()));
+        connections.spawn(serve_unless_hanging(socket, acceptor.clone(), port.clone()));
     }
 }
 
-async fn serve_unless_hanging(socket: TcpStream, acceptor: TlsAcceptor, shared: Arc<Shared>) {
-    let mut hanging = shared.hanging.subscribe();
-    let mut serving = std::pin::pin!(serve(socket, acceptor, shared));
+async fn serve_unless_hanging(socket: TcpStream, acceptor: TlsAcceptor, port: Arc<Port>) {
+    let mut hanging = port.hanging.subscribe();
+    let mut serving = std::pin::pin!(serve(socket, acceptor, port));
     while hanging.wait_for(|hanging| !hanging).await.is_ok() {
         tokio::select! {
             biased;
@@ -140,15 +165,15 @@ async fn serve_unless_hanging(socket: TcpStream, acceptor: TlsAcceptor, shared: 
     }
 }
 
-async fn serve(
-    socket: TcpStream,
-    acceptor: TlsAcceptor,
-    shared: Arc<Shared>,
-) -> anyhow::Result<()> {
+async fn serve(socket: TcpStream, acceptor: TlsAcceptor, port: Arc<Port>) -> anyhow::Result<()> {
     socket.set_nodelay(true)?;
-    tokio::time::sleep(shared.delay * 2).await;
+    tokio::time::sleep(port.first.delay * 2).await;
     let stream = TokioIo::new(acceptor.accept(socket).await?);
-    let service = service_fn(move |request| api::answer(shared.clone(), request));
+    let service = service_fn(move |request: http::Request<_>| {
+        let header = request.headers().get(AUTHORIZATION);
+        let other = header.and_then(|header| port.others.lock().get(header.as_bytes()).cloned());
+        api::answer(other.unwrap_or_else(|| port.first.clone()), request)
+    });
     let mut server = http2::Builder::new(TokioExecutor::new());
     Ok(server
         .max_concurrent_streams(STREAMS_PER_CONNECTION)

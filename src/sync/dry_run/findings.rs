@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use serde::Serialize;
-use serde_json::Value;
 
 use crate::api::Problem;
 use crate::object::Slot;
@@ -74,19 +73,18 @@ pub struct Finding {
     pub warning: Option<Arc<Diagnosis>>,
 }
 
-/// Objects are as the server would store them, with the values of Secrets masked.
+/// A diff is of objects as the server would store them, with the values of Secrets masked. The
+/// objects themselves are not kept, since a plan may have thousands.
 pub enum Step {
     Create {
-        after: Value,
+        diff: String,
     },
     Update {
-        before: Value,
-        after: Value,
+        diff: String,
         takeover: Option<Takeover>,
     },
     Recreate {
-        before: Value,
-        after: Value,
+        diff: String,
     },
     Delete,
     /// It would be deleted, but waits for approval.

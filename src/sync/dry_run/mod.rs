@@ -1,6 +1,7 @@
 //! List once, then plan: the daemon's own engine, with every write a dry run.
 
 mod definitions;
+mod diff;
 mod findings;
 mod health;
 mod slots;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
+use super::diff::diff;
 use super::findings::{Finding, Step, Takeover};
 use crate::object::{GroupKind, Key, Slot};
 use crate::plan::diagnosis::{Diagnosis, Reason};
@@ -97,7 +98,7 @@ fn new_namespace(target: &MemberView, name: &str) -> Finding {
         slot: Slot { kind: GroupKind::new("", "Namespace"), key: Key::new("", name) },
         source_cluster: Arc::default(),
         source: None,
-        step: Step::Create { after },
+        step: Step::Create { diff: diff(None, after) },
         warning: None,
     }
 }
@@ -107,13 +108,14 @@ fn change(source: &str, before: Option<Value>, Preview { mut after, prelude }: P
     let mask = Mask::of(&[&source, &after, before.as_ref().unwrap_or(&Value::Null)]);
     let Some(mut before) = before else {
         mask.object(&mut after);
-        return Step::Create { after };
+        return Step::Create { diff: diff(None, after) };
     };
     mask.pair(&mut before, &mut after);
+    let diff = diff(Some(before), after);
     match prelude {
-        Some(Prelude::DeleteCopy) => Step::Recreate { before, after },
-        Some(Prelude::Adopt) => Step::Update { before, after, takeover: Some(Takeover::Adopt) },
-        Some(Prelude::Own) => Step::Update { before, after, takeover: Some(Takeover::Own) },
-        _ => Step::Update { before, after, takeover: None },
+        Some(Prelude::DeleteCopy) => Step::Recreate { diff },
+        Some(Prelude::Adopt) => Step::Update { diff, takeover: Some(Takeover::Adopt) },
+        Some(Prelude::Own) => Step::Update { diff, takeover: Some(Takeover::Own) },
+        _ => Step::Update { diff, takeover: None },
     }
 }

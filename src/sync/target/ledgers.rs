@@ -17,7 +17,7 @@ use crate::sync::shared::Shared;
 
 pub struct Ledgers {
     shared: Arc<Shared>,
-    budget: WriteBudget,
+    budget: Arc<WriteBudget>,
     /// A Cluster that now leads to another cluster has a new client. The ledger of the old one
     /// lasts until every run has heard of that.
     open: Mutex<HashMap<ClusterKey, Vec<Weak<OpenLedger>>>>,

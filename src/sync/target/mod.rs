@@ -3,6 +3,7 @@
 mod apply;
 mod budget;
 mod claim;
+mod concurrency;
 mod copy_feed;
 mod delete;
 mod health_watch;

@@ -5,7 +5,9 @@ use std::hash::Hash;
 
 use tokio::time::Instant;
 
-/// `Live` is served first, then `Bulk`. The next two take turns, and `Observe` comes last.
+use crate::plan::ids::RuleId;
+
+/// Lanes take turns as [`TURNS`] has them, and so do the rules in a lane.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Lane {
     /// A change that a watch showed.
@@ -20,39 +22,35 @@ pub enum Lane {
     Observe,
 }
 
+/// A live change waits for one other key at most. [`Lane::Observe`] has only what these leave.
+const TURNS: [Lane; 8] = {
+    use Lane::{Bulk, Failing, Live, Poll};
+    [Live, Bulk, Live, Poll, Live, Bulk, Live, Failing]
+};
+
+/// The keys in one lane, by rule. The rule whose turn is next comes first.
+type ByRule<K> = VecDeque<(Option<RuleId>, VecDeque<K>)>;
+
 pub struct Queue<K> {
+    /// Keys that have yet to be sorted into their lane.
+    pushed: Vec<(K, Lane)>,
     /// A key that moved to an earlier lane is left behind here, and skipped.
-    lanes: [VecDeque<K>; 5],
+    lanes: [ByRule<K>; 5],
     waiting: HashMap<K, Lane>,
     /// Keys that are being worked on, with the lane of a push that came meanwhile.
     active: HashMap<K, Option<Lane>>,
     timers: BTreeSet<(Instant, K)>,
     delayed: HashMap<K, (Instant, Lane)>,
-    /// The active keys that came from [`Lane::Failing`], and how many there may be.
+    /// The active keys that came from [`Lane::Failing`].
     failing: Vec<K>,
-    max_failing: usize,
-    polled_last: bool,
+    /// The place in [`TURNS`].
+    turn: usize,
 }
 
 impl<K> Default for Queue<K> {
     fn default() -> Self {
-        Self::new(1)
-    }
-}
-
-impl<K> Queue<K> {
-    pub fn new(max_failing: usize) -> Self {
-        let (lanes, waiting, active, timers, delayed, failing) = Default::default();
-        Self {
-            lanes,
-            waiting,
-            active,
-            timers,
-            delayed,
-            failing,
-            max_failing: max_failing.max(1),
-            polled_last: false,
-        }
+        let (pushed, lanes, waiting, active, timers, delayed, failing) = Default::default();
+        Self { pushed, lanes, waiting, active, timers, delayed, failing, turn: 0 }
     }
 }
 
@@ -62,7 +60,7 @@ impl<K: Clone + Ord + Hash> Queue<K> {
             *again = Some(again.map_or(lane, |known| known.min(lane)));
         } else if self.waiting.get(key).is_none_or(|known| lane < *known) {
             self.waiting.insert(key.clone(), lane);
-            self.lanes[lane as usize].push_back(key.clone());
+            self.pushed.push((key.clone(), lane));
         }
     }
 
@@ -80,46 +78,56 @@ impl<K: Clone + Ord + Hash> Queue<K> {
     }
 
     /// The next key to work on, which is the caller's until [`Self::finish`].
-    pub fn pop(&mut self, now: Instant) -> Option<K> {
-        self.shrink();
+    pub fn pop(
+        &mut self,
+        now: Instant,
+        most_failing: usize,
+        rule_of: impl Fn(&K) -> Option<RuleId>,
+    ) -> Option<K> {
         while let Some((_, key)) = self.timers.first().filter(|(when, _)| *when <= now).cloned() {
             let lane = self.cancel_timer(&key)?;
             self.push(&key, lane);
         }
-        let [third, fourth] = if self.polled_last {
-            [Lane::Failing, Lane::Poll]
-        } else {
-            [Lane::Poll, Lane::Failing]
-        };
-        let has_room = self.failing.len() < self.max_failing;
-        for lane in [Lane::Live, Lane::Bulk, third, fourth, Lane::Observe]
-            .into_iter()
-            .filter(|lane| has_room || *lane != Lane::Failing)
-        {
-            while let Some(key) = self.lanes[lane as usize].pop_front() {
-                if self.waiting.get(&key) == Some(&lane) {
-                    self.waiting.remove(&key);
-                    self.cancel_timer(&key);
-                    self.active.insert(key.clone(), None);
-                    self.failing.extend((lane == Lane::Failing).then(|| key.clone()));
-                    if matches!(lane, Lane::Poll | Lane::Failing) {
-                        self.polled_last = lane == Lane::Poll;
-                    }
-                    return Some(key);
-                }
+        for (key, lane) in std::mem::take(&mut self.pushed) {
+            let (rules, rule) = (&mut self.lanes[lane as usize], rule_of(&key));
+            match rules.iter_mut().rfind(|(other, _)| *other == rule) {
+                Some((_, keys)) => keys.push_back(key),
+                None => rules.push_back((rule, [key].into())),
             }
         }
-        None
+        for turn in (self.turn..).take(TURNS.len()).map(|turn| turn % TURNS.len()) {
+            let has_room = TURNS[turn] != Lane::Failing || self.failing.len() < most_failing;
+            if has_room && let Some(key) = self.take_from(TURNS[turn]) {
+                self.turn = turn + 1;
+                return Some(key);
+            }
+        }
+        self.take_from(Lane::Observe)
     }
 
-    /// A first sync makes large tables, whose memory the copies need as they are written.
-    fn shrink(&mut self) {
+    fn take_from(&mut self, lane: Lane) -> Option<K> {
+        let rules = &mut self.lanes[lane as usize];
+        let key = loop {
+            let (rule, mut keys) = rules.pop_front()?;
+            let key = std::iter::from_fn(|| keys.pop_front())
+                .find(|key| self.waiting.get(key) == Some(&lane));
+            // A first sync makes large tables, whose memory the copies need as they are written.
+            if keys.len() < keys.capacity() / 4 {
+                keys.shrink_to(8);
+            }
+            rules.extend((!keys.is_empty()).then_some((rule, keys)));
+            if let Some(key) = key {
+                break key;
+            }
+        };
+        self.waiting.remove(&key);
         if self.waiting.len() < self.waiting.capacity() / 4 {
             self.waiting.shrink_to(8);
         }
-        for lane in self.lanes.iter_mut().filter(|lane| lane.len() < lane.capacity() / 4) {
-            lane.shrink_to(8);
-        }
+        self.cancel_timer(&key);
+        self.active.insert(key.clone(), None);
+        self.failing.extend((lane == Lane::Failing).then(|| key.clone()));
+        Some(key)
     }
 
     /// The worker now reads all that is known of its key, so pushes until now need no further turn.
@@ -155,8 +163,30 @@ mod tests {
 
     use super::*;
 
+    /// Capitals are another rule's.
+    fn pop(queue: &mut Queue<char>, now: Instant) -> Option<char> {
+        queue.pop(now, 2, |key| key.is_uppercase().then(|| RuleId::from("other")))
+    }
+
     fn drain(queue: &mut Queue<char>, now: Instant) -> String {
-        std::iter::from_fn(|| queue.pop(now)).collect()
+        std::iter::from_fn(|| pop(queue, now)).collect()
+    }
+
+    #[test]
+    fn no_rule_and_no_lane_waits_for_another_to_finish() {
+        let cases = [
+            (vec![("abcd", Lane::Bulk), ("AB", Lane::Bulk)], "aAbBcd"),
+            (vec![("abcd", Lane::Live), ("AB", Lane::Bulk)], "aAbBcd"),
+            (vec![("abcde", Lane::Bulk), ("AB", Lane::Poll)], "aAbcBde"),
+            (vec![("AB", Lane::Observe), ("abc", Lane::Poll)], "abcAB"),
+        ];
+        for (pushes, order) in cases {
+            let mut queue = Queue::default();
+            for (keys, lane) in pushes {
+                keys.chars().for_each(|key| queue.push(&key, lane));
+            }
+            assert_eq!(drain(&mut queue, Instant::now()), order);
+        }
     }
 
     #[test]
@@ -176,7 +206,7 @@ mod tests {
 
     #[test]
     fn failing_writes_take_turns_with_polls_and_only_their_share_of_workers() {
-        let (mut queue, now) = (Queue::new(2), Instant::now());
+        let (mut queue, now) = (Queue::default(), Instant::now());
         "xyz".chars().for_each(|key| queue.push(&key, Lane::Failing));
         "abc".chars().for_each(|key| queue.push(&key, Lane::Poll));
         assert_eq!(drain(&mut queue, now), "axbyc");
@@ -188,9 +218,9 @@ mod tests {
     fn a_key_pushed_during_its_work_comes_again_afterwards() {
         let (mut queue, now) = (Queue::default(), Instant::now());
         queue.push(&'a', Lane::Live);
-        assert_eq!(queue.pop(now), Some('a'));
+        assert_eq!(pop(&mut queue, now), Some('a'));
         queue.push(&'a', Lane::Live);
-        assert!(queue.pop(now).is_none());
+        assert!(pop(&mut queue, now).is_none());
         queue.finish(&'a');
         assert_eq!(drain(&mut queue, now), "a");
     }
@@ -199,7 +229,7 @@ mod tests {
     fn a_push_before_the_worker_has_looked_asks_for_no_second_turn() {
         let (mut queue, now) = (Queue::default(), Instant::now());
         queue.push(&'a', Lane::Bulk);
-        assert_eq!(queue.pop(now), Some('a'));
+        assert_eq!(pop(&mut queue, now), Some('a'));
         queue.push(&'a', Lane::Bulk);
         queue.catch_up(&'a');
         queue.finish(&'a');

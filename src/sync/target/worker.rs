@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
 use super::apply::{Halt, Preview, Writer};
@@ -35,28 +34,34 @@ const MAX_READS: usize = 3;
 /// A comparison that fails waits as a write does after this many failures: about 5 s.
 const READ_SETBACKS: u32 = 6;
 
-pub async fn dispatch(ledger: Arc<Ledger>, budget: TargetBudget) {
-    let workers =
-        Arc::new(Semaphore::new(ledger.shared.options.workers.clamp(1, Semaphore::MAX_PERMITS)));
+pub async fn dispatch(ledger: Arc<Ledger>, budget: Arc<TargetBudget>) {
     let mut tidy_at = None;
-    while let Ok(worker) = workers.clone().acquire_owned().await {
+    loop {
+        // The end of each turn notifies.
+        while !ledger.workers.lock().has_room() {
+            ledger.work.notified().await;
+        }
         if tidy_at.is_some_and(|when| when <= Instant::now()) {
             ledger.absent_namespaces.lock().retain(|_, (refused, _)| refused.elapsed() < TIDY);
             tidy_at = ledger.throttle.tidy().then(|| Instant::now() + TIDY);
         }
+        if !ledger.client.write_gate.is_open() {
+            ledger.client.write_gate.opened().await;
+        }
         let permit = budget.permit().await;
         match ledger.next() {
-            Ok(slot) => {
+            Ok((slot, size)) => {
                 tidy_at.get_or_insert_with(|| Instant::now() + TIDY);
-                let ledger = ledger.clone();
+                ledger.workers.lock().begin();
+                let (ledger, budget) = (ledger.clone(), budget.clone());
                 tokio::spawn(async move {
-                    let (outcome, _) = permit.hold_for(pin!(attend(&ledger, &slot))).await;
-                    drop(worker);
+                    let (outcome, _) = budget.run(permit, size, pin!(attend(&ledger, &slot))).await;
+                    ledger.workers.lock().end();
                     ledger.finish(&slot, outcome);
                 });
             }
             Err(timer) => {
-                drop((worker, permit));
+                drop(permit);
                 match timer.into_iter().chain(tidy_at).min() {
                     Some(when) => drop(tokio::time::timeout_at(when, ledger.work.notified()).await),
                     None => ledger.work.notified().await,
@@ -143,7 +148,10 @@ async fn collect(ledger: &Ledger, slot: &Slot, snapshot: &SlotSnapshot) -> Optio
         return Some(Deleted::NoLongerDue);
     };
     let effect = permit.effect();
-    Some(match run.stop.run_until_cancelled(delete(&ledger.client, resource, permit)).await? {
+    let sent = std::time::Instant::now();
+    let result = run.stop.run_until_cancelled(delete(&ledger.client, resource, permit)).await?;
+    ledger.workers.learn(sent, &result);
+    Some(match result {
         Ok(()) if effect == Effect::DryRun => Deleted::Yes,
         Ok(()) => {
             ledger.learn(slot, None, snapshot.asked_at);

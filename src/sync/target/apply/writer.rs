@@ -128,7 +128,10 @@ impl<'a> Writer<'a> {
         options: WriteOptions,
     ) -> Result<Object, ApiError> {
         self.add_preconditions(body);
-        self.ledger.client.apply(resource, &self.slot.key, body, options).await
+        let sent = std::time::Instant::now();
+        let result = self.ledger.client.apply(resource, &self.slot.key, body, options).await;
+        self.ledger.workers.learn(sent, &result);
+        result
     }
 
     pub(super) fn wrote(&mut self, object: &Object, action: &'static str) {

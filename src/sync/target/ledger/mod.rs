@@ -21,9 +21,10 @@ pub use self::snapshot::{Deleted, Outcome, SlotSnapshot, WriteMemo};
 use self::snapshot::{Removal, Setback};
 use self::state::{ClaimEntry, Entry, LedgerState};
 use super::claim::Claim;
+use super::concurrency::Workers;
 use super::in_flight::InFlightWrites;
 use super::pacing::{Throttle, backoff};
-use super::queue::{Lane, Queue};
+use super::queue::Lane;
 use crate::cluster::{Client, Event, Resource};
 use crate::metrics;
 use crate::object::{GroupKind, Key, Kind, Object, Slot};
@@ -46,6 +47,7 @@ pub struct Ledger {
     pub shared: Arc<Shared>,
     pub client: Arc<Client>,
     pub throttle: Throttle,
+    pub workers: Workers,
     pub in_flight: InFlightWrites,
     /// Namespaces that lately refused a copy, so that one probe serves all that wait for them.
     pub absent_namespaces: Mutex<HashMap<Arc<str>, Refusal>>,
@@ -58,15 +60,15 @@ pub struct Ledger {
 impl Ledger {
     pub fn new(shared: Arc<Shared>, target: &MemberView) -> Self {
         let options = &shared.options;
-        let queue = Queue::new(options.workers.div_ceil(2));
         Self {
             client: target.client().clone(),
             throttle: Throttle::new(options.object_rate, options.object_burst),
+            workers: Workers::up_to(options.workers),
             in_flight: InFlightWrites::default(),
             absent_namespaces: Mutex::default(),
             work: Notify::new(),
             target: target.key.clone(),
-            state: Mutex::new(LedgerState { queue, ..LedgerState::default() }),
+            state: Mutex::default(),
             shared,
         }
     }
@@ -262,12 +264,16 @@ impl Ledger {
         self.work.notify_one();
     }
 
-    /// The next slot to work on, or else when to ask again.
-    pub fn next(&self) -> Result<Slot, Option<Instant>> {
-        let mut state = self.state.lock();
-        let slot = state.queue.pop(Instant::now());
-        self.client.measure(|name| metrics::queue_depth(name, state.queue.depth()));
-        slot.ok_or(state.queue.next_timer())
+    /// The next slot to work on and the size of its source, or else when to ask again.
+    pub fn next(&self) -> Result<(Slot, usize), Option<Instant>> {
+        let most_failing = self.workers.lock().room_for_failing();
+        let LedgerState { queue, entries, .. } = &mut *self.state.lock();
+        let slot = queue.pop(Instant::now(), most_failing, |slot| entries.get(slot)?.rule());
+        self.client.measure(|name| metrics::queue_depth(name, queue.depth()));
+        let slot = slot.ok_or(queue.next_timer())?;
+        let claims = entries.get(&slot).into_iter().flat_map(|entry| &entry.claims);
+        let size = claims.map(|held| held.claim.source.json.len()).max();
+        Ok((slot, size.unwrap_or_default()))
     }
 
     pub fn snapshot(&self, slot: &Slot) -> Option<SlotSnapshot> {

@@ -113,6 +113,12 @@ impl Entry {
         (!self.is_claimed_by_owner()).then(|| copy.owner.rule.clone())
     }
 
+    /// The rule whose turn in the queue this slot takes.
+    pub fn rule(&self) -> Option<RuleId> {
+        let claimant = self.claims.first().map(|held| held.claim.pair.rule.name.clone());
+        claimant.or_else(|| self.stray_of())
+    }
+
     /// What the run that is still at work has done about the object that is still there.
     pub fn removal(&self) -> Option<&Removal> {
         let is_there =

@@ -53,7 +53,7 @@ fn is_scheduled(ledger: &Ledger) -> bool {
 
 /// Takes every turn that is queued, and says whether there was one.
 fn take_turns(ledger: &Ledger) -> bool {
-    let turns = std::iter::from_fn(|| ledger.next().ok());
+    let turns = std::iter::from_fn(|| ledger.next().ok()).map(|(slot, _)| slot);
     turns.map(|slot| ledger.finish(&slot, Outcome::default())).count() > 0
 }
 
@@ -132,7 +132,7 @@ async fn a_schedule_ends_with_its_run_with_a_try_and_when_the_source_returns() {
 
     schedule(ledger, &second);
     let failed = Outcome { deleted: Some(Deleted::Failed(None)), ..Outcome::default() };
-    ledger.finish(&ledger.next().unwrap(), failed);
+    ledger.finish(&ledger.next().unwrap().0, failed);
     assert!(!is_scheduled(ledger));
     assert!(ledger.snapshot(&slot("a")).unwrap().removal().unwrap().setback.is_some());
 

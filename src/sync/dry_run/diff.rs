@@ -1,0 +1,30 @@
+//! How an object would change, as text.
+
+use std::time::Duration;
+
+use serde_json::Value;
+use similar::TextDiff;
+
+use crate::plan::fields;
+use crate::{names, yaml};
+
+/// What the server sets, and what nobody reviews.
+const BOOKKEEPING: [&str; 5] =
+    ["creationTimestamp", "generation", "managedFields", "resourceVersion", "uid"];
+/// After this a diff is still right, but may not be the shortest.
+const DIFF_PATIENCE: Duration = Duration::from_secs(1);
+
+/// Unified, of YAML.
+pub fn diff(before: Option<Value>, after: Value) -> String {
+    let text = |mut object: Value| {
+        BOOKKEEPING.iter().for_each(|it| drop(fields::remove(&mut object, &["metadata", *it])));
+        fields::remove(&mut object, &["metadata", "annotations", names::MARK]);
+        if object["metadata"]["annotations"].as_object().is_some_and(|rest| rest.is_empty()) {
+            fields::remove(&mut object, &["metadata", "annotations"]);
+        }
+        yaml::to_string(&object)
+    };
+    let (before, after) = (before.map(text).unwrap_or_default(), text(after));
+    let diff = TextDiff::configure().timeout(DIFF_PATIENCE).diff_lines(&before, &after);
+    diff.unified_diff().to_string()
+}
