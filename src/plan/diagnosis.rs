@@ -20,6 +20,7 @@ pub enum Reason {
     Contested,
     Credential,
     Drifted,
+    FieldDropped,
     Forbidden,
     Frozen,
     Immutable,

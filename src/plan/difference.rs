@@ -54,6 +54,52 @@ fn includes(live: &Value, wanted: &Value) -> bool {
     }
 }
 
+/// The fields that were sent and that the server's answer has no trace of. Another value is no
+/// such loss, and neither is that of a zero, which Go's encoder leaves out.
+pub fn dropped(sent: &Value, stored: &Value) -> Vec<Path> {
+    let mut paths = Vec::new();
+    find_dropped(sent, stored, &mut Vec::new(), &mut paths);
+    // That has a request of its own.
+    paths.retain(|path| path.first().is_some_and(|field| field != "status"));
+    paths
+}
+
+fn find_dropped<'a>(sent: &'a Value, stored: &Value, at: &mut Vec<&'a str>, found: &mut Vec<Path>) {
+    match (sent, stored) {
+        (_, Value::Null) if !is_zero(sent) => found.push(at.iter().map(|&it| it.into()).collect()),
+        (Value::Object(fields), Value::Object(_)) => {
+            for (name, field) in fields {
+                at.push(name);
+                find_dropped(field, &stored[name], at, found);
+                at.pop();
+            }
+        }
+        // Where admission has added or removed items, nothing tells which is which.
+        (Value::Array(items), Value::Array(kept)) if items.len() == kept.len() => {
+            for (item, in_its_place) in items.iter().zip(kept) {
+                let mut lost = Vec::new();
+                find_dropped(item, in_its_place, at, &mut lost);
+                if !lost.is_empty() && !kept.iter().any(|moved| includes(moved, item)) {
+                    lost.retain(|path| !found.contains(path));
+                    found.append(&mut lost);
+                }
+            }
+        }
+        _ => {}
+    }
+}
+
+fn is_zero(value: &Value) -> bool {
+    match value {
+        Value::Null => true,
+        Value::Bool(flag) => !flag,
+        Value::Number(number) => number.as_f64() == Some(0.0),
+        Value::String(text) => text.is_empty(),
+        Value::Array(items) => items.is_empty(),
+        Value::Object(fields) => fields.values().all(is_zero),
+    }
+}
+
 /// The keys of a ConfigMap or Secret that `wanted` lacks, and that are not left to the target.
 pub fn surplus_keys(kind: &GroupKind, wanted: &Value, live: &Value, policy: &Policy) -> Vec<Path> {
     if !kind.is_secret() && !kind.is("", "ConfigMap") {
@@ -103,6 +149,21 @@ mod tests {
             (json!({"a": 1, "map": {"b": "2"}, "list": ["x"], "empty": [1]}), "/empty, /list"),
         ] {
             assert_eq!(listed(&differing(&wanted, &live)), expected, "{live}");
+        }
+    }
+
+    #[test]
+    fn a_field_is_dropped_only_if_it_had_a_value_and_has_none() {
+        let list = json!({"list": [{"a": 1, "b": 1}, {"c": 1}]});
+        for (sent, stored, expected) in [
+            (json!({"a": {"b": 1, "c": "0.5"}}), json!({"a": {"c": "500m"}}), "/a/b"),
+            (json!({"a": {"b": [1]}, "status": {"c": 1}}), json!({}), "/a"),
+            (json!({"a": false, "b": 0, "c": "", "d": [], "e": {"f": null}}), json!({}), ""),
+            (list.clone(), json!({"list": [{"a": 1}, {"c": 2}]}), "/list/b"),
+            (list.clone(), json!({"list": [{"c": 1}, {"a": 1, "b": 1}]}), ""),
+            (list, json!({"list": [{"new": 1}, {"a": 1, "b": 1}, {"c": 1}]}), ""),
+        ] {
+            assert_eq!(listed(&dropped(&sent, &stored)), expected, "{stored}");
         }
     }
 

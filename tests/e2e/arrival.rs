@@ -328,3 +328,36 @@ fn an_api_that_cannot_watch_or_create_by_apply_is_served_by_posts_and_resyncs() 
         assert!(!site.relay().calls().iter().any(|call| call.is("watch", "widgets")));
     }
 }
+
+#[test]
+fn a_status_that_repeats_a_key_arrives_and_stays_quiet() {
+    let world = World::new();
+    let east = world.spoke("east");
+    let service = world.hub.apply(&world.yaml(
+        "{apiVersion: v1, kind: Service, metadata: {name: a}, spec: {type: ExternalName, externalName: a.test}}",
+    ));
+    let (sources, copies) = (world.hub.objects_like(&service), east.objects_like(&service));
+    let set_conditions = |types: &[&str]| {
+        let at = "2026-01-01T00:00:00Z";
+        let one = |it| json!({"type": it, "status": "True", "reason": "R", "message": "", "lastTransitionTime": at});
+        let status = json!({"conditions": Vec::from_iter(types.iter().map(one))});
+        let source = sources.patch_status("a", &status);
+        copies.wait("a", |copy| copy["status"] == source["status"]);
+        world.wait_synced("push", 1);
+    };
+    let daemon = world.start();
+    let rules = "rules: [{match: [{namespaces: [$NS]}], mutations: {syncStatus: true}}]";
+    world.rule(
+        "push",
+        &format!("{{groupVersionKind: {{version: v1, kind: Service}}, {HUB_TO_EAST}, {rules}}}"),
+    );
+    set_conditions(&["A", "A"]);
+    set_conditions(&["A", "A", "B"]);
+
+    daemon.kill();
+    let (before, daemon) = (copies.get("a"), world.start());
+    let in_sync = || daemon.metrics().sum("kubeferry_copies", &[("state", "in_sync")]);
+    eventually_eq("the number of copies found in step", in_sync, Some(1.0));
+    assert_eq!(copies.get("a"), before);
+    set_conditions(&["A"]);
+}

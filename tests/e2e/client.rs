@@ -130,7 +130,7 @@ fn the_hubs_authority_and_client_certificate_are_read_again_as_their_files_chang
 #[test]
 fn a_servers_warnings_are_shown_by_plan_and_in_status_without_a_secrets_values() {
     let world = World::new();
-    let east = world.spoke("east");
+    let east = world.spoke_with("east").with_admission_policies().register();
     let admission = "apiVersion: admissionregistration.k8s.io/v1, metadata: {name: $NS}";
     east.apply(&world.yaml(&format!(
         "{{{admission}, kind: ValidatingAdmissionPolicy, spec: {{

@@ -57,7 +57,7 @@ fn a_handover_to_a_rival_source_waits_for_the_delay_and_the_guard() {
 #[test]
 fn a_refusal_to_delete_that_quotes_the_secret_is_masked_in_status_plan_and_prune() {
     let world = World::new();
-    let east = world.spoke("east");
+    let east = world.spoke_with("east").with_admission_policies().register();
     east.apply(&world.yaml(
         "apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy

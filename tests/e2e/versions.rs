@@ -66,6 +66,16 @@ fn the_oldest_hub_syncs_between_spokes_of_other_versions_and_names_a_field_that_
     assert!(problem["cause"].as_str().unwrap().contains("supplementalGroupsPolicy"), "{problem}");
     assert_eq!(in_hub.get("down"), before);
 
+    // 1.32 knows the field, and drops it since its feature gate is off. A restart finds that again.
+    let dropped = "drops /spec/template/spec/securityContext/supplementalGroupsPolicy";
+    assert_eq!(world.wait_problem("down", dropped)["cluster"], "middle");
+    daemon.kill();
+    let daemon = world.start();
+    let failed = || daemon.metrics().sum("kubeferry_copies", &[("state", "failed")]);
+    eventually_eq("the number of copies that fail", failed, Some(2.));
+    in_newest.apply(&deployment(&world, "down", ""));
+    world.wait_synced("down", 2);
+
     in_newest.delete("down");
     in_hub.wait_gone("down");
     in_middle.wait_gone("down");

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use super::diff::diff;
 use super::findings::{Finding, Step};
 use super::slots::try_claims;
 use crate::plan::diagnosis::{Diagnosis, Reason};
@@ -51,7 +52,7 @@ pub async fn look_ahead(
                 let mut after = desired.body;
                 let source = serde_json::from_str(&claim.source.json).unwrap_or_default();
                 Mask::of(&[&source, &after]).object(&mut after);
-                Step::Create { after }
+                Step::Create { diff: diff(None, after) }
             }
             Err(error) => {
                 Step::Failed(Arc::new(Diagnosis::of_field(Reason::MutationFailed, &error)))

@@ -221,7 +221,10 @@ async fn act(
                     (State::Conflicting(rival), Some((ends, Lane::Poll)))
                 }
                 _ => (
-                    memo.warning.clone().map_or(State::InSync, State::Warned),
+                    memo.warning.clone().map_or(
+                        State::InSync,
+                        if memo.lacks_a_field() { State::Failed } else { State::Warned },
+                    ),
                     poll.filter(|_| snapshot.hidden),
                 ),
             }

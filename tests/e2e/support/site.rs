@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use kubeferry_lab::{
-    Audit, Client, Objects, Relay, Server, ServerOptions, User, eventually_eq, jitter, scratch_file,
+    Audit, Client, Objects, Relay, Server, ServerOptions, User, Version, eventually_eq, jitter,
+    scratch_file,
 };
 use serde_json::{Value, json};
 
@@ -151,6 +152,14 @@ impl<'a> SiteBuilder<'a> {
     /// On a shared server that runs kube-controller-manager.
     pub fn with_controllers(self) -> Self {
         Self { host: Host::Shared { controllers: true }, ..self }
+    }
+
+    /// On a server that has ValidatingAdmissionPolicies, which came with 1.30.
+    pub fn with_admission_policies(self) -> Self {
+        if self.world.hub.server.version() > Version::OLDEST {
+            return self;
+        }
+        self.private(ServerOptions { version: Some(Version::NEWEST), ..ServerOptions::default() })
     }
 
     /// On a server from the pool of hubs: it has our CRDs, no other test uses it meanwhile, and its

@@ -55,6 +55,7 @@ impl Writer<'_> {
         if let Some(object) = result.map_err(|error| self.halt(error, &desired.body))? {
             self.ledger.absent_namespaces.lock().remove(namespace);
             self.wrote(&object, "create");
+            self.check_answer(&desired.body, &object);
             if managed::has_interim_manager(object.body()) {
                 let mut managers = Managers::of(object.body());
                 managers.own_exactly(&desired.body);

@@ -94,9 +94,9 @@ impl Writer<'_> {
         }
         let is_right =
             match copy.map_or(Drift::Outdated, |copy| copy.drift(&desired, &self.memo.accepted)) {
-                Drift::None => true,
+                Drift::None if !self.memo.lacks_a_field() => true,
                 Drift::Outdated => false,
-                Drift::Unexplained => {
+                Drift::Unexplained | Drift::None => {
                     Box::pin(self.is_as_the_server_makes_it(&resource, &mut desired.body)).await?
                 }
             };
@@ -116,7 +116,9 @@ impl Writer<'_> {
             }))
             .await;
             written?;
-            self.memo.warning = self.warning(&warnings, &desired.body, title);
+            if !self.memo.lacks_a_field() {
+                self.memo.warning = self.warning(&warnings, &desired.body, title);
+            }
         }
         self.memo.author = Some(self.claim.pair.controller);
         match &desired.status {
@@ -187,7 +189,10 @@ impl Writer<'_> {
         }
         let known = copy.map(|copy| copy.actual);
         let mut made = match self.apply(resource, body, DRY_RUN).await {
-            Ok(object) => actual(&Observed::of(&object)),
+            Ok(object) => {
+                self.check_answer(body, &object);
+                actual(&Observed::of(&object))
+            }
             Err(error) if is_about_content(&error) => {
                 if !self.is_right_despite(resource, body, error).await? {
                     return Ok(false);

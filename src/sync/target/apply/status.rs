@@ -25,7 +25,9 @@ impl Writer<'_> {
         let mut body = desired.status_body(status);
         // Right after a write of ours there is nothing to explain.
         if drift == Drift::Unexplained && (!self.has_permit || actual.is_some()) {
-            let object = self.apply_status(resource, &mut body, DRY_RUN).await?;
+            let Some(object) = self.apply_status(resource, &mut body, DRY_RUN).await? else {
+                return Box::pin(self.replace_status(resource, status)).await;
+            };
             self.memo.accepted.status = Some((sent, made(&object)));
         }
         if drift == Drift::None || self.memo.accepted.status == Some((sent, actual)) {
@@ -37,21 +39,47 @@ impl Writer<'_> {
             repair.add_fields(vec![vec!["status".into()]]);
             self.overwrite = Some(Box::new(repair));
         }
-        let object = self.apply_status(resource, &mut body, self.options()).await?;
+        let Some(object) = self.apply_status(resource, &mut body, self.options()).await? else {
+            return Box::pin(self.replace_status(resource, status)).await;
+        };
         self.memo.accepted.status = Some((sent, made(&object)));
-        match &mut self.preview {
-            Some(preview) => preview.after["status"] = object.body()["status"].clone(),
-            None => self.wrote(&object, "status"),
-        }
+        self.wrote_status(&object);
         Ok(())
     }
 
+    /// For a status that apply cannot express. No record of its fields is ours, so each turn
+    /// compares it anew.
+    async fn replace_status(&mut self, resource: &Resource, status: &Value) -> Result<(), Halt> {
+        let mut object = self.read_unchanged(resource).await?;
+        let before = std::mem::replace(&mut object["status"], status.clone());
+        let (client, key) = (&self.ledger.client, &self.slot.key);
+        let to_status = |options| WriteOptions { status: true, ..options };
+        let tried = client.replace(resource, key, &object, to_status(DRY_RUN)).await;
+        if tried.map_err(|error| self.halt(error, &object))?.body()["status"] == before {
+            return Ok(());
+        }
+        self.take_permit(resource, &object).await?;
+        let written = client.replace(resource, key, &object, to_status(self.options())).await;
+        let written = written.map_err(|error| self.halt(error, &object))?;
+        self.memo.accepted.status = None;
+        self.wrote_status(&written);
+        Ok(())
+    }
+
+    fn wrote_status(&mut self, object: &Object) {
+        match &mut self.preview {
+            Some(preview) => preview.after["status"] = object.body()["status"].clone(),
+            None => self.wrote(object, "status"),
+        }
+    }
+
+    /// Gives nothing if apply cannot express this status.
     async fn apply_status(
         &mut self,
         resource: &Resource,
         body: &mut Value,
         options: WriteOptions,
-    ) -> Result<Object, Halt> {
+    ) -> Result<Option<Object>, Halt> {
         let options = WriteOptions { status: true, ..options };
         let mut result = self.apply(resource, body, options).await;
         if result.as_ref().is_err_and(|error| refusal::is_from_another_version(&error.message)) {
@@ -59,6 +87,9 @@ impl Writer<'_> {
             self.set_managers(resource, Some(managed::at_one_version(&live))).await?;
             result = self.apply(resource, body, options).await;
         }
-        result.map_err(|error| self.halt(error, body))
+        match result {
+            Err(error) if refusal::is_beyond_apply(&error.message) => Ok(None),
+            result => result.map(Some).map_err(|error| self.halt(error, body)),
+        }
     }
 }

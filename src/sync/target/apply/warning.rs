@@ -1,14 +1,30 @@
-//! What status and `plan` say of a write that the server accepted with warnings.
+//! What status and `plan` say of a write that the server accepted with warnings, or only in part.
 
 use std::sync::Arc;
 
 use serde_json::Value;
 
 use super::writer::Writer;
+use crate::object::Object;
 use crate::plan::diagnosis::{Diagnosis, Reason};
+use crate::plan::difference;
 use crate::plan::ownership::Title;
 
 impl Writer<'_> {
+    /// Takes note of the fields that the server's answer lacks.
+    pub(super) fn check_answer(&mut self, sent: &Value, answer: &Object) {
+        let fields = difference::dropped(sent, answer.body());
+        if !fields.is_empty() {
+            let cause =
+                format!("the server accepts the copy, but drops {}", difference::listed(&fields));
+            let remedy = "turn on the field's feature gate there and resync the rule, or leave the \
+                          field out with a mutation";
+            self.memo.warning = Some(Arc::new(Diagnosis::new(Reason::FieldDropped, cause, remedy)));
+        } else if self.memo.lacks_a_field() {
+            self.memo.warning = None;
+        }
+    }
+
     pub(super) fn warning(
         &self,
         warnings: &[String],

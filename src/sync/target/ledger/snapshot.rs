@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use crate::cluster::Resource;
 use crate::object::Slot;
 use crate::plan::deletion::{Effect, Facts, Purpose, Schedule};
-use crate::plan::diagnosis::Diagnosis;
+use crate::plan::diagnosis::{Diagnosis, Reason};
 use crate::plan::evidence::Evidence;
 use crate::plan::ids::Identity;
 use crate::plan::observed::{Accepted, MarkedCopy, Observed};
@@ -67,8 +67,14 @@ pub struct WriteMemo {
     pub author: Option<ControllerId>,
     pub failures: u32,
     pub fight: Option<Box<Fight>>,
-    /// What the server said of the last write that it accepted.
+    /// What the server said of the last write that it accepted, or what it dropped of that.
     pub warning: Option<Arc<Diagnosis>>,
+}
+
+impl WriteMemo {
+    pub fn lacks_a_field(&self) -> bool {
+        self.warning.as_ref().is_some_and(|warning| warning.reason == Reason::FieldDropped)
+    }
 }
 
 #[derive(Default)]
