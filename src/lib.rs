@@ -20,7 +20,9 @@ mod names;
 mod object;
 mod panics;
 mod plan;
+mod selection;
 mod sync;
+mod text;
 mod yaml;
 
 pub use cli::main;

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::names;
+use crate::text::Text;
 
 /// The largest object or file that is read.
 pub const MAX_BYTES: usize = 64 << 20;
@@ -158,7 +159,7 @@ pub struct Object {
     pub terminating: bool,
     json: Box<str>,
     value: OnceLock<Result<Value, ObjectError>>,
-    compact: OnceLock<Result<Arc<str>, ObjectError>>,
+    compact: OnceLock<Result<Text, ObjectError>>,
 }
 
 #[derive(Deserialize)]
@@ -235,10 +236,10 @@ impl Object {
 
     /// The object as JSON text without managedFields: the form in which a source is held, shared
     /// by all who ask.
-    pub fn compact(&self) -> Result<&Arc<str>, ObjectError> {
+    pub fn compact(&self) -> Result<&Text, ObjectError> {
         let write = || {
-            Ok(serde_json::to_string(&Without(self.value()?, &["metadata", "managedFields"]))?
-                .into())
+            let kept = Without(self.value()?, &["metadata", "managedFields"]);
+            Ok(Text::new(&serde_json::to_string(&kept)?))
         };
         self.compact.get_or_init(write).as_ref().map_err(Clone::clone)
     }

@@ -122,6 +122,8 @@ pub enum Keep {
 pub enum Check {
     /// Read the source cluster's discovery.
     Crd,
+    /// List the frozen objects that the rule's selectors leave out.
+    Frozen,
     /// Count the deletion in the rule's status.
     Count,
     /// Read the source, since a watch can be silent and a list can lie.
@@ -244,6 +246,7 @@ fn from_source(unwanted: &Unwanted, policy: &Policy) -> Result<Deletion, Verdict
         None => crd_lost.map(|_| Suspicion::KindCameBack),
     };
     let cause = match unwanted.source {
+        SourceState::Unselected => return Err(Verdict::Confirm(Check::Frozen)),
         SourceState::Absent(_) => Cause::SourceAbsent,
         SourceState::Elsewhere => Cause::SourceElsewhere,
         SourceState::OutOfScope => Cause::SourceOutOfScope,

@@ -46,6 +46,8 @@ pub enum SourceState {
     OutOfScope,
     /// It matches, and its copies belong elsewhere.
     Elsewhere,
+    /// The rule's selectors do not show it, but it may be there and frozen.
+    Unselected,
     /// A whole list and the watch since then have no such source that matches.
     Absent(Option<Read>),
 }

@@ -1,7 +1,6 @@
 //! A matched source as it is held, and where it may not go.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use serde_json::Value;
 
@@ -10,6 +9,7 @@ use super::mark::{Hop, Mark, Marking};
 use super::rule::Entries;
 use crate::names;
 use crate::object::{Key, Object, ObjectError, Slot};
+use crate::text::Text;
 
 pub const MAX_HOPS: usize = 8;
 
@@ -17,7 +17,7 @@ pub const MAX_HOPS: usize = 8;
 pub struct Source {
     pub slot: Slot,
     /// See [`Object::compact`].
-    pub json: Arc<str>,
+    pub json: Text,
     pub entries: Entries,
     pub frozen: bool,
     /// It is a Secret whose type or labels say that it opens a cluster.

@@ -43,6 +43,7 @@ mod offline;
 mod ownership;
 mod peers;
 mod policies;
+mod reading;
 mod recipes;
 mod recreate;
 mod registry;

@@ -83,6 +83,25 @@ fn transcript(client: &Client) -> Vec<(&'static str, Value)> {
         token = page["metadata"]["continue"].as_str().map(String::from);
     }
 
+    for selector in [
+        ("labelSelector", "picked in (b,e,z),!other"),
+        ("labelSelector", "picked notin (b,d)"),
+        ("labelSelector", "!picked"),
+        ("fieldSelector", "metadata.name=d"),
+    ] {
+        let query =
+            form_urlencoded::Serializer::new(String::new()).extend_pairs([selector]).finish();
+        let path = format!("{}?{query}", maps.path("").unwrap());
+        let mut request = client.request("GET", &path, "", String::new());
+        let metadata = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
+        request.headers_mut().insert("accept", metadata.parse().unwrap());
+        let list: Value =
+            serde_json::from_str(&client.transport().send(request).unwrap().text).unwrap();
+        let items = list["items"].as_array().unwrap();
+        assert!(!items.is_empty(), "{selector:?}");
+        seen.push((selector.1, items.iter().cloned().map(comparable).collect()));
+    }
+
     let code = |client: &Client, path| {
         client.raw("GET", path, "", "").map_or_else(|no| no.code, |yes| yes.code)
     };

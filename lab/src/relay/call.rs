@@ -21,6 +21,8 @@ pub struct Call {
     pub path: String,
     /// The query, without `?`.
     pub query: String,
+    /// It asks for objects' metadata alone.
+    pub metadata_only: bool,
     /// The bearer token.
     pub token: String,
     /// When it arrived.
@@ -50,8 +52,8 @@ impl Call {
             _ if rest.len() == 1 => "list",
             _ => "get",
         };
-        let authorization =
-            request.headers.get("authorization").and_then(|value| value.to_str().ok());
+        let header = |name| request.headers.get(name).and_then(|value| value.to_str().ok());
+        let (accept, authorization) = (header("accept"), header("authorization"));
         Self {
             verb,
             resource: part(0),
@@ -60,6 +62,7 @@ impl Call {
             subresource: part(2),
             path: path.into(),
             query: query.into(),
+            metadata_only: accept.is_some_and(|it| it.contains("as=PartialObjectMetadata")),
             token: authorization.unwrap_or_default().trim_start_matches("Bearer ").into(),
             at: Instant::now(),
         }

@@ -15,7 +15,8 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, timeout_at};
 
 use super::Shared;
-use super::store::{BAD_REQUEST, Filter, NOT_FOUND, Refusal};
+use super::filter::Filter;
+use super::store::{BAD_REQUEST, Form, NOT_FOUND, Refusal};
 use crate::relay::Call;
 
 /// About as many as kube-apiserver has. They end up in each Cluster's status.
@@ -52,11 +53,13 @@ fn route(shared: &Arc<Shared>, call: &Call, body: &[u8]) -> Result<Answer, Refus
     }
     let query = Parameters(form_urlencoded::parse(call.query.as_bytes()).into_owned().collect());
     let key = (call.namespace.clone(), call.name.clone());
-    let filter = Filter { namespace: key.0.clone(), selector: query.text("labelSelector").into() };
+    let filter = Filter::parse(&key.0, query.text("fieldSelector"), query.text("labelSelector"));
+    let filter = filter.ok_or(BAD_REQUEST)?;
+    let form = if call.metadata_only { Form::Metadata } else { Form::Whole };
     match call.verb {
         "get" => Ok(reply(200, shared.store.lock().get(&key).ok_or(NOT_FOUND)?.whole())),
-        "list" => Ok(reply(200, list(shared, &filter, &query))),
-        "watch" => watch(shared.clone(), filter, &query),
+        "list" => Ok(reply(200, list(shared, &filter, form, &query))),
+        "watch" => watch(shared.clone(), filter, form, &query),
         "patch" => {
             let body = serde_json::from_slice(body).map_err(|_| BAD_REQUEST)?;
             let (manager, dry_run) = (query.text("fieldManager"), query.text("dryRun") == "All");
@@ -104,7 +107,7 @@ fn describe(shared: &Shared, call: &Call) -> Result<String, Refusal> {
 }
 
 /// Later pages give the first one's version, but show the present.
-fn list(shared: &Shared, filter: &Filter, query: &Parameters) -> String {
+fn list(shared: &Shared, filter: &Filter, form: Form, query: &Parameters) -> String {
     let store = shared.store.lock();
     let (version, last) = serde_json::from_str(query.text("continue"))
         .unwrap_or_else(|_| (*store.version.borrow(), Default::default()));
@@ -115,13 +118,18 @@ fn list(shared: &Shared, filter: &Filter, query: &Parameters) -> String {
     if let (Some(last), Some(_)) = (page.last(), rest.next()) {
         metadata["continue"] = json!([version, last.key]).to_string().into();
     }
-    let items = page.iter().map(|object| &*object.item).collect::<Vec<_>>().join(",");
+    let items = page.iter().map(|object| form.of(&object.item)).collect::<Vec<_>>().join(",");
     format!(
         r#"{{"kind":"ConfigMapList","apiVersion":"v1","metadata":{metadata},"items":[{items}]}}"#
     )
 }
 
-fn watch(shared: Arc<Shared>, filter: Filter, query: &Parameters) -> Result<Answer, Refusal> {
+fn watch(
+    shared: Arc<Shared>,
+    filter: Filter,
+    form: Form,
+    query: &Parameters,
+) -> Result<Answer, Refusal> {
     let position = query.number("resourceVersion").ok_or(BAD_REQUEST)?;
     let end = Instant::now() + Duration::from_secs(query.number("timeoutSeconds").unwrap_or(1800));
     let versions = shared.store.lock().version.subscribe();
@@ -129,7 +137,7 @@ fn watch(shared: Arc<Shared>, filter: Filter, query: &Parameters) -> Result<Answ
     let lines = stream::unfold(start, move |state| async move {
         let (shared, filter, mut versions, mut position) = state?;
         loop {
-            let Some(lines) = shared.store.lock().events(&mut position, &filter) else {
+            let Some(lines) = shared.store.lock().events(&mut position, &filter, form) else {
                 let error = json!({"type": "ERROR", "object": status((410, "Expired"))});
                 return Some((format!("{error}\n"), None));
             };

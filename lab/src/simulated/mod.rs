@@ -4,6 +4,7 @@
 //! end-to-end tests put one set of cases to it and to a real server.
 
 mod api;
+mod filter;
 mod store;
 
 use std::collections::HashMap;

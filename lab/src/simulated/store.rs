@@ -1,5 +1,6 @@
 //! A simulated spoke's objects, and their recent changes.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Bound;
 use std::sync::Arc;
@@ -7,6 +8,8 @@ use std::time::Instant;
 
 use serde_json::{Map, Value, json};
 use tokio::sync::watch;
+
+use super::filter::Filter;
 
 const FIRST_VERSION: u64 = 1000;
 const HISTORY: usize = 1000;
@@ -44,20 +47,23 @@ impl Stored {
     }
 }
 
-/// A namespace, empty for all, and a selector of the form `key` or `key=value`.
-pub struct Filter {
-    pub namespace: String,
-    pub selector: String,
+/// How a list or a watch shows objects.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Form {
+    Whole,
+    Metadata,
 }
 
-impl Filter {
-    fn accepts(&self, object: &Stored) -> bool {
-        let selects = |(key, value): &(String, String)| match self.selector.split_once('=') {
-            Some(wanted) => wanted == (key, value),
-            None => self.selector == *key,
-        };
-        (self.namespace.is_empty() || self.namespace == object.key.0)
-            && (self.selector.is_empty() || object.labels.iter().any(selects))
+impl Form {
+    pub fn of(self, json: &str) -> Cow<'_, str> {
+        if self == Self::Whole {
+            return json.into();
+        }
+        let object: Value = serde_json::from_str(json).expect("a stored object is JSON");
+        let (version, kind) = ("meta.k8s.io/v1", "PartialObjectMetadata");
+        json!({"apiVersion": version, "kind": kind, "metadata": object["metadata"]})
+            .to_string()
+            .into()
     }
 }
 
@@ -95,7 +101,9 @@ impl Store {
 
     pub fn after(&self, key: &Key, filter: &Filter) -> impl Iterator<Item = &Stored> {
         let later = self.objects.range((Bound::Excluded(key), Bound::Unbounded));
-        later.map(|(_, object)| &**object).filter(|object| filter.accepts(object))
+        later
+            .map(|(_, object)| &**object)
+            .filter(|object| filter.accepts(&object.key, &object.labels))
     }
 
     /// With one field manager, an apply replaces the object. Gives the status code too.
@@ -184,21 +192,22 @@ impl Store {
     }
 
     /// The lines that take a watch from `position` to the present; none if that is too long ago.
-    pub fn events(&self, position: &mut u64, filter: &Filter) -> Option<String> {
+    pub fn events(&self, position: &mut u64, filter: &Filter, form: Form) -> Option<String> {
         let behind = self.version.borrow().saturating_sub(*position);
         let first = self.history.len().checked_sub(behind.try_into().ok()?)?;
         let mut lines = String::new();
         for Change { before, after } in self.history.range(first..) {
             *position += 1;
-            let [before, after] =
-                [before, after].map(|side| side.as_ref().filter(|object| filter.accepts(object)));
+            let [before, after] = [before, after].map(|side| {
+                side.as_ref().filter(|object| filter.accepts(&object.key, &object.labels))
+            });
             let (type_, object) = match (before, after) {
                 (None, None) => continue,
                 (None, Some(new)) => ("ADDED", new.whole()),
                 (Some(_), Some(new)) => ("MODIFIED", new.whole()),
                 (Some(old), None) => ("DELETED", old.departed(*position)),
             };
-            lines.extend([r#"{"type":""#, type_, r#"","object":"#, &object, "}\n"]);
+            lines.extend([r#"{"type":""#, type_, r#"","object":"#, &form.of(&object), "}\n"]);
         }
         Some(lines)
     }

@@ -12,16 +12,18 @@ use super::query::Query;
 
 pub struct Subscriber {
     pub observer: Arc<dyn Observer>,
-    /// Names its feed. It changes only under the lock of `Feeds`, as does `has_left`.
-    pub query: Mutex<Query>,
+    pub query: Query,
+    /// Its feed is the one for all namespaces. This changes only under the lock of `Feeds`, as does
+    /// `has_left`.
+    pub is_cluster_wide: AtomicBool,
     pub wants_list: AtomicBool,
     pub has_left: AtomicBool,
 }
 
 impl Subscriber {
     pub fn new(query: Query, observer: Arc<dyn Observer>) -> Arc<Self> {
-        let (wants_list, has_left) = Default::default();
-        Arc::new(Self { observer, query: Mutex::new(query), wants_list, has_left })
+        let (is_cluster_wide, wants_list, has_left) = Default::default();
+        Arc::new(Self { observer, query, is_cluster_wide, wants_list, has_left })
     }
 }
 
@@ -31,4 +33,16 @@ pub struct Inbox {
     /// A subscriber arrived, left or wants a list.
     pub changed: Notify,
     pub new_kind: Expectation,
+}
+
+/// Whether the feeds of one family, which differ only in their namespace, have become one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sharing {
+    /// Each namespace has its own.
+    Apart,
+    /// There are many. New subscribers join the cluster-wide feed, and the rest once it has a watch.
+    Trying,
+    Together,
+    /// The account may not list or watch the whole cluster.
+    Refused,
 }

@@ -51,7 +51,7 @@ impl Client {
         query: &Query,
     ) -> Result<String, ApiError> {
         // With labels the server would search for a match. Fields stay, as RBAC may need them.
-        let query = Query { labels: None, ..query.clone() };
+        let query = Query { labels: None, metadata_only: true, ..query.clone() };
         let page = self.page(resource, &query, 1, None, &mut drop).await?;
         Ok(page.resource_version.unwrap_or_default())
     }
@@ -72,7 +72,9 @@ impl Client {
             ..ListParams::default()
         };
         let built = resource.requests(query.namespace.as_deref())?.list(&params);
-        let opened = self.open("list", &Request::new(built)?.for_list()).await;
+        let request = Request::new(built)?.for_list();
+        let request = if query.metadata_only { request.for_metadata() } else { request };
+        let opened = self.open("list", &request).await;
         let mut response = self.interpret(resource, opened).await?;
         let mut splitter = Splitter::default();
         while let Some(chunk) = response.timely_chunk().await? {

@@ -24,7 +24,7 @@ pub struct MirrorState {
 
 pub struct Mirror {
     states: watch::Receiver<MirrorState>,
-    _subscription: Subscription,
+    subscription: Subscription,
 }
 
 impl Mirror {
@@ -36,12 +36,16 @@ impl Mirror {
     pub fn of_those(client: &Arc<Client>, query: Query, wanted: fn(&Object) -> bool) -> Self {
         let (state, states) = watch::channel(MirrorState::default());
         let updater = Arc::new(Updater { wanted, state, listing: Mutex::default() });
-        Self { states, _subscription: client.subscribe(query, updater) }
+        Self { states, subscription: client.subscribe(query, updater) }
     }
 
     /// The feed waits while this is held.
     pub fn borrow(&self) -> watch::Ref<'_, MirrorState> {
         self.states.borrow()
+    }
+
+    pub fn relist(&self) {
+        self.subscription.relist();
     }
 
     /// Waits for a change since the last call.
@@ -54,32 +58,50 @@ impl Mirror {
 struct Updater {
     wanted: fn(&Object) -> bool,
     state: watch::Sender<MirrorState>,
-    listing: Mutex<BTreeMap<Key, Arc<Object>>>,
+    /// The list that is under way.
+    listing: Mutex<Option<BTreeMap<Key, Arc<Object>>>>,
+}
+
+impl Updater {
+    fn note(&self, key: &Key, object: Option<Arc<Object>>) {
+        let Some(listing) = &mut *self.listing.lock() else { return };
+        match object {
+            Some(object) => listing.insert(key.clone(), object),
+            None => listing.remove(key),
+        };
+    }
 }
 
 impl Observer for Updater {
     fn observe(&self, event: Event<'_>) {
         match event {
-            Event::ListStarted(_) => self.listing.lock().clear(),
-            Event::Listed(object) if !(self.wanted)(object) => {}
+            Event::ListStarted(_) => *self.listing.lock() = Some(BTreeMap::new()),
+            Event::Listed(object) if !(self.wanted)(object) => self.note(&object.key, None),
             Event::Listed(object) => {
                 let known = self.state.borrow().objects.get(&object.key).cloned();
                 let unchanged = known.filter(|known| known.json() == object.json());
                 let kept = unchanged.unwrap_or_else(|| object.clone());
-                self.listing.lock().insert(object.key.clone(), kept);
+                self.note(&object.key, Some(kept));
             }
             Event::ListDone => {
-                let objects = std::mem::take(&mut *self.listing.lock());
+                let objects = self.listing.lock().take().unwrap_or_default();
                 self.state.send_replace(MirrorState { objects, listed: true, error: None });
             }
-            Event::Changed(object) if (self.wanted)(object) => self.state.send_modify(|state| {
-                state.objects.insert(object.key.clone(), object.clone());
-            }),
+            Event::Changed(object) if (self.wanted)(object) => {
+                self.note(&object.key, Some(object.clone()));
+                self.state.send_if_modified(|state| {
+                    state
+                        .objects
+                        .extend(state.listed.then(|| (object.key.clone(), object.clone())));
+                    state.listed
+                });
+            }
             Event::Changed(object) | Event::Deleted(object) => {
+                self.note(&object.key, None);
                 self.state.send_if_modified(|state| state.objects.remove(&object.key).is_some());
             }
             Event::Broken(error) => {
-                self.listing.lock().clear();
+                *self.listing.lock() = None;
                 self.state.send_modify(|state| state.error = Some(error.clone()));
             }
             Event::Mended => self.state.send_modify(|state| state.error = None),

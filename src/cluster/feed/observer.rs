@@ -10,8 +10,9 @@ pub enum Event<'a> {
     /// Sent before the list is asked for, so the list has everything that happened until now.
     ListStarted(&'a Arc<Resource>),
     Listed(&'a Arc<Object>),
-    /// The list was whole: what it did not have does not exist.
+    /// The list was whole: what neither it nor the watch showed since it started does not exist.
     ListDone,
+    /// This and `Deleted` also come during a list, and are then newer than what it has shown.
     Changed(&'a Arc<Object>),
     Deleted(&'a Arc<Object>),
     /// What you know may be stale, and a started list is void. Repeated as the error changes.
@@ -20,7 +21,7 @@ pub enum Event<'a> {
     Mended,
 }
 
-/// Called on the feed's task with no lock held. While it runs, the feed waits.
+/// Called on the feed's task, which waits meanwhile. It may subscribe and unsubscribe.
 pub trait Observer: Send + Sync + 'static {
     fn observe(&self, event: Event<'_>);
 }

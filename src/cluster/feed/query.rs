@@ -1,6 +1,7 @@
 //! What a feed lists and watches.
 
 use crate::object::Kind;
+use crate::selection::{Selection, Selections};
 
 /// Which objects to list or watch.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -8,14 +9,40 @@ pub struct Query {
     pub kind: Kind,
     /// Ignored for a kind that has no namespaces.
     pub namespace: Option<String>,
-    /// A label selector.
+    /// A label selector. Only subscribers with the same one share a watch.
     pub labels: Option<String>,
-    /// A field selector.
+    /// A field selector. Only subscribers with the same one share a watch.
     pub fields: Option<String>,
+    /// The server may leave out all of an object but its metadata.
+    pub metadata_only: bool,
+    /// Narrows a subscriber's lists, and the watch as far as its other subscribers allow. So an object
+    /// whose labels stop being selected arrives as either changed or deleted.
+    pub selections: Selections,
 }
 
 impl Query {
     pub fn all(kind: Kind) -> Self {
-        Self { kind, namespace: None, labels: None, fields: None }
+        let (namespace, labels, fields, selections) = Default::default();
+        Self { kind, namespace, labels, fields, metadata_only: false, selections }
+    }
+
+    pub fn metadata(kind: Kind) -> Self {
+        Self { metadata_only: true, ..Self::all(kind) }
+    }
+
+    /// What the subscribers that may share a watch have in common.
+    pub(super) fn family(&self) -> Self {
+        Self { namespace: None, selections: Selections::default(), ..self.clone() }
+    }
+
+    pub(super) fn narrowed(&self, selection: &Selection) -> Self {
+        let both = |own: &Option<String>, more: Option<String>| {
+            own.clone().into_iter().chain(more).reduce(|own, more| format!("{own},{more}"))
+        };
+        Self {
+            labels: both(&self.labels, selection.label_selector()),
+            fields: both(&self.fields, selection.field_selector()),
+            ..self.clone()
+        }
     }
 }

@@ -56,7 +56,9 @@ impl Watch {
             ..WatchParams::default().timeout(seconds)
         };
         let built = resource.requests(query.namespace.as_deref())?.watch(&params, version);
-        let opened = client.open("watch", &Request::new(built)?).await;
+        let request = Request::new(built)?;
+        let request = if query.metadata_only { request.for_metadata() } else { request };
+        let opened = client.open("watch", &request).await;
         Ok(Self {
             kind: resource.kind.clone(),
             response: client.interpret(resource, opened).await?,
@@ -81,13 +83,6 @@ impl Watch {
     /// Whether the server was not yet due to end it.
     pub fn is_early(&self) -> bool {
         Instant::now() + 2 * GRACE < self.deadline
-    }
-
-    /// The time for which we did not read is not the server's silence.
-    pub fn extend_deadline(&mut self) {
-        if Instant::now() > self.deadline {
-            self.deadline = Instant::now() + GRACE;
-        }
     }
 
     /// The next event that has been received in full.

@@ -29,6 +29,7 @@ const LONGEST_RETRYING: Duration = Duration::from_secs(60);
 pub struct Request {
     inner: http::Request<Bytes>,
     is_list: bool,
+    metadata_only: bool,
 }
 
 impl Request {
@@ -38,7 +39,8 @@ impl Request {
     ) -> Result<Self, ApiError> {
         let unsendable =
             |error| ApiError::new(ErrorKind::Invalid, format!("cannot send the request: {error}"));
-        Ok(Self { inner: built.map_err(unsendable)?.map(Bytes::from), is_list: false })
+        let inner = built.map_err(unsendable)?.map(Bytes::from);
+        Ok(Self { inner, is_list: false, metadata_only: false })
     }
 
     /// For a path that is no object, such as `/version`.
@@ -50,6 +52,23 @@ impl Request {
     /// A list may take long to begin, and is worth compressing.
     pub fn for_list(self) -> Self {
         Self { is_list: true, ..self }
+    }
+
+    /// A server that cannot leave out the objects' content sends them whole.
+    pub fn for_metadata(self) -> Self {
+        Self { metadata_only: true, ..self }
+    }
+
+    fn accept(&self) -> HeaderValue {
+        HeaderValue::from_static(match (self.metadata_only, self.is_list) {
+            (false, _) => "application/json, */*",
+            (true, true) => {
+                "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1, application/json"
+            }
+            (true, false) => {
+                "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1, application/json"
+            }
+        })
     }
 }
 
@@ -144,7 +163,7 @@ impl Pool {
         let header = header.map_err(|error| ApiError::new(ErrorKind::Unauthorized, error.0))?;
         let (mut head, body) = request.inner.clone().into_parts();
         head.headers.extend(header.map(|header| (AUTHORIZATION, header)));
-        head.headers.insert(ACCEPT, HeaderValue::from_static("application/json, */*"));
+        head.headers.insert(ACCEPT, request.accept());
         if !body.is_empty() {
             head.headers.insert(CONTENT_LENGTH, body.len().into());
         }

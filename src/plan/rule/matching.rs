@@ -1,5 +1,7 @@
 //! Decides which objects a rule's entries match.
 
+use std::sync::Arc;
+
 use super::content::Content;
 use super::error::{Errors, Fault, FieldError, quoted};
 use super::expression::Expression;
@@ -8,6 +10,7 @@ use super::selector::Selector;
 use super::syntax::MetadataMap;
 use crate::api;
 use crate::object::{Kind, Object, ObjectError, StringMap};
+use crate::selection::{Scoped, Selection};
 
 /// How one part of a rule judges an object.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -129,6 +132,23 @@ impl Item {
             _ => None,
         });
         names.map_or(Scope::All, Scope::of)
+    }
+
+    /// An object that none of these selects does not match, and does not fail to either.
+    pub fn selections(&self) -> impl Iterator<Item = Scoped> {
+        let narrowest = self.tests.iter().find_map(|(_, test)| match test {
+            Test::Name(name) => Some(vec![Selection::named(name)]),
+            Test::AnyOf(MetadataMap::Labels, any) => {
+                Some(any.iter().map(Selector::selection).collect())
+            }
+            _ => None,
+        });
+        let namespaces = match self.scope() {
+            Scope::All => None,
+            Scope::Namespaces(names) => Some(Arc::new(names)),
+        };
+        let selections = narrowest.unwrap_or(vec![Selection::EVERYTHING]);
+        selections.into_iter().map(move |selection| (selection, namespaces.clone()))
     }
 
     pub fn explain(&self, source: &Object) -> Vec<Clause> {

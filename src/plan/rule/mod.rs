@@ -46,6 +46,7 @@ use super::order::Group;
 use super::template::Template;
 use crate::api::{self, ResourceSyncRuleSpec};
 use crate::object::{Kind, Object, StringMap};
+use crate::selection::Selections;
 
 /// A checked rule for one of its kinds, with its defaults applied.
 pub struct Rule {
@@ -59,6 +60,8 @@ pub struct Rule {
     pub policy: Policy,
     /// Its bundle writes kinds of several [groups](super::order::Group).
     pub is_ordered: bool,
+    /// What a server can tell of its matches.
+    pub selections: Selections,
     /// Each needs a ClusterFeature with this name, unless it is empty, and these labels.
     features: Vec<(String, Selector)>,
     entries: Vec<Entry>,
@@ -114,6 +117,9 @@ impl Rule {
             suspend: spec.suspend.unwrap_or(false),
             policy: Policy::compile(spec, errors),
             is_ordered: false,
+            selections: Selections::any_of(
+                entries.iter().flat_map(|entry| &entry.items).flat_map(Item::selections),
+            ),
             features,
             entries,
             target_kinds: target_kinds.unwrap_or_default(),

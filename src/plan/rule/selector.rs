@@ -1,11 +1,13 @@
 //! Kubernetes selectors, over labels or annotations.
 
 use std::fmt;
+use std::sync::Arc;
 
 use super::error::{Errors, Fault, quoted};
 use super::syntax::MetadataMap;
 use crate::api;
 use crate::object::StringMap;
+use crate::selection::{Label, Selection};
 
 /// Requirements that must all hold. The default selects everything.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -33,6 +35,18 @@ impl Selector {
 
     pub(super) fn selects_everything(&self) -> bool {
         self.0.is_empty()
+    }
+
+    /// Only for a selector over labels.
+    pub(super) fn selection(&self) -> Selection {
+        Selection::labelled(self.0.iter().map(|Requirement { key, values, negated }| {
+            let values = values.as_ref().map(|all| Arc::new(all.iter().cloned().collect()));
+            let label = match negated {
+                false => values.map_or(Label::Exists, Label::In),
+                true => values.map_or(Label::Absent, Label::NotIn),
+            };
+            (key.as_str(), label)
+        }))
     }
 
     pub(super) fn of_labels(spec: &api::LabelSelector, path: &str, errors: &mut Errors) -> Self {

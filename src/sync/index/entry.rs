@@ -99,6 +99,8 @@ impl RunEntry {
                 continue;
             }
             let key = &stray.copy.source.key;
+            let seen = stray.seen_gone.filter(|seen| seen.controller == table.controller);
+            let frozen = published.frozen.as_ref().filter(|frozen| frozen.health.is_live());
             unwanted.source = match published.sources.get(key) {
                 Some(Standing::Placing) => return Evidence::Settling,
                 Some(Standing::Protected) => return Evidence::Protected,
@@ -106,10 +108,16 @@ impl RunEntry {
                     return Evidence::Protected;
                 }
                 Some(Standing::Placed) => SourceState::Elsewhere,
-                None if table.covers(key) => SourceState::Absent(published.reads.get(key).cloned()),
-                None => SourceState::OutOfScope,
+                None if !table.covers(key) => SourceState::OutOfScope,
+                None if frozen.is_some_and(|it| it.keys.contains(key)) => {
+                    return Evidence::Protected;
+                }
+                // What a watch showed is left to the read that comes before any deletion.
+                None if seen.is_none() && frozen.is_none() && table.may_leave_out(key) => {
+                    SourceState::Unselected
+                }
+                None => SourceState::Absent(published.reads.get(key).cloned()),
             };
-            let seen = stray.seen_gone.filter(|seen| seen.controller == table.controller);
             unwanted.seen_at = seen.map(|seen| seen.at);
             // Only a group with a dot in its name can be a CRD's.
             unwanted.crd = stray.copy.source.kind.group().contains('.').then_some(published.crd);

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use parking_lot::RwLock;
 
 pub use self::entry::{NamespaceSet, RunEntry, SeenGone, Stray};
-pub use self::table::{SourceTable, Standing};
+pub use self::table::{FrozenSources, SourceTable, Standing};
 use super::signals::Signals;
 use crate::object::GroupKind;
 use crate::plan::evidence::Evidence;

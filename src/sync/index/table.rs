@@ -22,6 +22,8 @@ pub struct SourceTable {
     pub published: Mutex<Published>,
     /// There is something new in `wants_crd_check` or `wants_reads`.
     pub asked: Notify,
+    /// The frozen sources are to be listed.
+    pub frozen_asked: Notify,
 }
 
 #[derive(Default)]
@@ -44,7 +46,16 @@ pub struct Published {
     pub wants_crd_check: bool,
     /// A key stays here until its read has ended.
     pub wants_reads: HashSet<Key>,
+    /// None until a verdict has asked for them.
+    pub frozen: Option<Box<FrozenSources>>,
     stopped: bool,
+}
+
+/// The frozen objects in the controller's namespaces, whatever their names and labels.
+#[derive(Default)]
+pub struct FrozenSources {
+    pub health: Health,
+    pub keys: HashSet<Key>,
 }
 
 /// A controller publishes `Placing` before it changes a source's claims, and the outcome after. So
@@ -65,6 +76,7 @@ impl SourceTable {
             rule,
             published: Mutex::default(),
             asked: Notify::new(),
+            frozen_asked: Notify::new(),
         }
     }
 
@@ -77,6 +89,27 @@ impl SourceTable {
         match &self.scope {
             Scope::All => true,
             Scope::Namespaces(names) => key.namespace.is_empty() || names.contains(&*key.namespace),
+        }
+    }
+
+    /// The namespace of each feed.
+    pub fn namespaces(&self) -> Vec<Option<String>> {
+        match &self.scope {
+            Scope::All => vec![None],
+            Scope::Namespaces(names) => names.iter().cloned().map(Some).collect(),
+        }
+    }
+
+    /// Whether the rule's selectors can hide an object with this key from its feeds.
+    pub fn may_leave_out(&self, key: &Key) -> bool {
+        !self.rule.selections.is_everything_in(&key.namespace)
+    }
+
+    pub fn ask_for_frozen(&self) {
+        let frozen = &mut self.published.lock().frozen;
+        if frozen.is_none() {
+            *frozen = Some(Box::default());
+            self.frozen_asked.notify_one();
         }
     }
 
@@ -100,7 +133,7 @@ impl SourceTable {
 
 impl Published {
     pub fn health(&self) -> Health {
-        match (&self.health, &self.crd_error) {
+        match (&self.health, self.error()) {
             (Health::Live, Some(error)) => Health::Broken(Box::new(error.clone())),
             (health, _) => health.clone(),
         }
@@ -108,6 +141,14 @@ impl Published {
 
     /// Whether a source that is not in `sources` is known not to match.
     pub fn is_whole(&self) -> bool {
-        self.health.is_live() && self.crd_error.is_none() && !self.stopped
+        self.health.is_live() && self.error().is_none() && !self.stopped
+    }
+
+    /// Why a check that a verdict asked for fails.
+    fn error(&self) -> Option<&ApiError> {
+        match self.frozen.as_ref().map(|frozen| &frozen.health) {
+            Some(Health::Broken(error)) => Some(error),
+            _ => self.crd_error.as_ref(),
+        }
     }
 }

@@ -232,8 +232,11 @@ impl Collector {
                     scan.problems.push(diagnosis.at(&target.name, &slot.to_string()));
                 }
             }
-            (Err(Verdict::Confirm(Check::Crd)), _) => {
-                self.table_of(copy).inspect(|table| table.ask_for_crd_check());
+            (Err(Verdict::Confirm(check @ (Check::Crd | Check::Frozen))), _) => {
+                self.table_of(copy).inspect(|table| match check {
+                    Check::Crd => table.ask_for_crd_check(),
+                    _ => table.ask_for_frozen(),
+                });
                 scan.unknown.insert(uid);
                 scan.unsettled = true;
             }

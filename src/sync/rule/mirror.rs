@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering;
 use parking_lot::Mutex;
 
 use crate::cluster::{Client, Event, Observer, Query, Subscription};
-use crate::object::{Kind, Object};
+use crate::object::Object;
 use crate::sync::health::Health;
 use crate::sync::signals::Signals;
 
@@ -29,14 +29,14 @@ pub struct Mirrored<T> {
     pub health: Health,
     pub was_listed: bool,
     /// A list that is under way, which replaces the facts only once it is whole.
-    listing: BTreeMap<Arc<str>, T>,
+    listing: Option<BTreeMap<Arc<str>, T>>,
 }
 
-impl<T: PartialEq + Send + 'static> Mirror<T> {
+impl<T: Clone + PartialEq + Send + 'static> Mirror<T> {
     /// Objects for which `extract` gives nothing are left out.
     pub fn start(
         client: &Arc<Client>,
-        kind: Kind,
+        query: Query,
         signals: &Arc<Signals>,
         extract: Extract<T>,
     ) -> Self {
@@ -44,14 +44,14 @@ impl<T: PartialEq + Send + 'static> Mirror<T> {
             by_name: BTreeMap::new(),
             health: Health::Listing,
             was_listed: false,
-            listing: BTreeMap::new(),
+            listing: None,
         };
         let subscriber = Arc::new(Subscriber {
             extract,
             signals: signals.clone(),
             mirrored: Mutex::new(mirrored),
         });
-        Self { subscription: client.subscribe(Query::all(kind), subscriber.clone()), subscriber }
+        Self { subscription: client.subscribe(query, subscriber.clone()), subscriber }
     }
 
     pub fn read<R>(&self, reader: impl FnOnce(&Mirrored<T>) -> R) -> R {
@@ -59,20 +59,23 @@ impl<T: PartialEq + Send + 'static> Mirror<T> {
     }
 }
 
-impl<T: PartialEq + Send + 'static> Observer for Subscriber<T> {
+impl<T: Clone + PartialEq + Send + 'static> Observer for Subscriber<T> {
     fn observe(&self, event: Event<'_>) {
         let mirrored = &mut *self.mirrored.lock();
         let mut changed = mirrored.health.follow(event, &mut mirrored.was_listed);
         match event {
-            Event::ListStarted(_) => mirrored.listing.clear(),
-            Event::Listed(object) => mirrored
-                .listing
-                .extend((self.extract)(object).map(|facts| (object.key.name.clone(), facts))),
-            Event::ListDone => mirrored.by_name = std::mem::take(&mut mirrored.listing),
-            Event::Changed(object) | Event::Deleted(object) => {
-                let facts = (self.extract)(object).filter(|_| matches!(event, Event::Changed(_)));
-                changed = mirrored.by_name.remove(&object.key.name) != facts;
-                mirrored.by_name.extend(facts.map(|facts| (object.key.name.clone(), facts)));
+            Event::ListStarted(_) => mirrored.listing = Some(BTreeMap::new()),
+            Event::ListDone => mirrored.by_name = mirrored.listing.take().unwrap_or_default(),
+            Event::Listed(object) | Event::Changed(object) | Event::Deleted(object) => {
+                let facts = (self.extract)(object).filter(|_| !matches!(event, Event::Deleted(_)));
+                let set = |all: &mut BTreeMap<Arc<str>, T>| match facts.clone() {
+                    Some(facts) => all.insert(object.key.name.clone(), facts),
+                    None => all.remove(&object.key.name),
+                };
+                mirrored.listing.as_mut().map(set);
+                if mirrored.was_listed && !matches!(event, Event::Listed(_)) {
+                    changed = set(&mut mirrored.by_name) != facts;
+                }
             }
             Event::Broken(_) | Event::Mended => {}
         }

@@ -7,7 +7,7 @@ use std::time::Instant;
 use super::mirror::Mirror;
 use super::report::Census;
 use crate::api;
-use crate::cluster::Subscription;
+use crate::cluster::{Query, Subscription};
 use crate::object::{Kind, Object, StringMap};
 use crate::plan::bundle::Bundle;
 use crate::plan::footprint::ShortNames;
@@ -201,7 +201,7 @@ impl SourceCluster {
         let kind = Kind::new(api::GROUP, api::VERSION, "ClusterFeature");
         let features = rule
             .needs_features()
-            .then(|| Mirror::start(cluster.client(), kind, signals, Box::new(feature)));
+            .then(|| Mirror::start(cluster.client(), Query::all(kind), signals, Box::new(feature)));
         Self {
             cluster: cluster.clone(),
             has_stand_in: false,

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::health_counts::HealthCounts;
 use super::mirror::Mirror;
 use super::report::Census;
+use crate::cluster::Query;
 use crate::object::{GroupKind, Kind, Object};
 use crate::plan::bundle::Bundle;
 use crate::plan::deletion::Effect;
@@ -42,7 +43,8 @@ pub struct Targets {
 struct TargetCluster {
     cluster: Arc<MemberView>,
     open: Arc<OpenLedger>,
-    feeds: Vec<(Area, Arc<CopyFeed>)>,
+    /// Each area has one for each of its namespaces.
+    feeds: Vec<(Area, Vec<Arc<CopyFeed>>)>,
     /// Of a rule that observes, which compares objects that are no copies too.
     object_feeds: Vec<ObjectFeed>,
     health: HealthWatch,
@@ -115,13 +117,11 @@ impl Targets {
                 TargetCluster::new(cluster, self.ledgers.open(cluster), &self.name, signals)
             });
             (known.cluster, known.selected) = (cluster.clone(), selected);
-            let feeds = self
-                .footprint
-                .areas(&cluster.key)
-                .flat_map(|area| area.feeds().map(move |feed| (area, feed)));
-            known.feeds = feeds
-                .map(|(area, namespace)| (area.clone(), known.open.feed(&area.kind, namespace)))
-                .collect();
+            let open = |area: &Area| {
+                let feeds = area.feeds().map(|namespace| known.open.feed(&area.kind, namespace));
+                (area.clone(), feeds.collect())
+            };
+            known.feeds = self.footprint.areas(&cluster.key).map(open).collect();
             known.has_stand_in = match rule {
                 Some(rule) => fleet.has_stand_in(&rule.to, cluster),
                 // Nothing is written through a duplicate, so a rule that ends does not wait for one.
@@ -177,25 +177,26 @@ impl Targets {
                 .target
                 .as_ref()
                 .is_some_and(|target| target.namespaces == NamespaceSet::Settling);
-            let is_current = |area: &Area| known.is_current(area, &self.areas);
             let (mut needed, mut other) = (vec![known.namespace_health.clone()], Vec::new());
-            for (area, feed) in &known.feeds {
-                match feed.health() {
-                    // Without the kind there is no copy to find.
-                    health if health.lacks_kind() && !is_current(area) => {}
-                    health
-                        if health.lacks_kind()
-                            && brings_crds
-                            && (may_bring_any || known.expects_kind(&self.name, &area.kind)) =>
-                    {
-                        census.expects_kind = true
+            for (area, feeds) in &known.feeds {
+                let (is_current, is_certain) =
+                    (known.is_current(area, &self.areas), self.certain_kinds.contains(&area.kind));
+                for health in feeds.iter().map(|feed| feed.health()) {
+                    match health {
+                        // Without the kind there is no copy to find.
+                        health if health.lacks_kind() && !is_current => {}
+                        health
+                            if health.lacks_kind()
+                                && brings_crds
+                                && (may_bring_any || known.expects_kind(&self.name, &area.kind)) =>
+                        {
+                            census.expects_kind = true
+                        }
+                        // A rule that changes the kind of some copies need not use each kind.
+                        health if health.lacks_kind() && !is_certain => other.push(health),
+                        health if is_current || self.bundle.is_none() => needed.push(health),
+                        health => other.push(health),
                     }
-                    // A rule that changes the kind of some copies need not use each kind.
-                    health if health.lacks_kind() && !self.certain_kinds.contains(&area.kind) => {
-                        other.push(health)
-                    }
-                    health if is_current(area) || self.bundle.is_none() => needed.push(health),
-                    health => other.push(health),
                 }
             }
             needed.extend(
@@ -203,7 +204,7 @@ impl Targets {
             );
             census.listing |= known.health.is_listing();
             if self.bundle.is_none() {
-                let listing = known.feeds.iter().filter(|(_, feed)| feed.health().is_listing());
+                let listing = known.feeds.iter().filter(|(_, all)| all.iter().any(|feed| feed.health().is_listing()));
                 let last = listing.map(|(area, _)| Group::of(&area.kind.group_kind)).max();
                 census.groups_being_listed.extend(last.map(|it| (known.cluster.key.clone(), it)));
             }
@@ -222,7 +223,7 @@ impl Targets {
         let known = self.by_key.get(target).filter(|known| known.selected)?;
         let current = known.feeds.iter().filter(|(area, _)| known.is_current(area, &self.areas));
         let is_unknown =
-            current.map(|(_, feed)| feed.health()).any(|it| !it.is_live() && !it.lacks_kind());
+            current.flat_map(|(_, all)| all).map(|feed| feed.health()).any(|it| !it.is_live() && !it.lacks_kind());
         Some(known.health.health(&self.name, &known.open.ledger, &known.cluster.name, is_unknown))
     }
 
@@ -268,7 +269,7 @@ impl Targets {
                     .feeds
                     .iter()
                     .filter(|(covered, _)| covered == area)
-                    .all(|(_, feed)| is_empty(feed))
+                    .all(|(_, feeds)| feeds.iter().all(|feed| is_empty(feed)))
         };
         if !self
             .by_key
@@ -291,7 +292,7 @@ impl Targets {
     pub fn relist(&self, is_due: impl Fn(&ClusterKey) -> bool) {
         for known in self.by_key.values().filter(|known| is_due(&known.cluster.key)) {
             known.namespaces.iter().for_each(|namespaces| namespaces.subscription.relist());
-            known.feeds.iter().for_each(|(_, feed)| feed.subscription.relist());
+            known.feeds.iter().flat_map(|(_, all)| all).for_each(|feed| feed.subscription.relist());
             known.object_feeds.iter().for_each(|feed| feed.subscription.relist());
             known.health.relist();
         }
@@ -326,7 +327,7 @@ impl TargetCluster {
         if self.health.follow(&bundle.common().name, &self.open.ledger, checks, &signals.wake) {
             let is_read = |area: &Area| checks.is_some_and(|it| it.reads(&area.kind.group_kind));
             let feeds = self.feeds.iter().filter(|(area, _)| is_read(area));
-            feeds.for_each(|(_, feed)| feed.subscription.relist());
+            feeds.flat_map(|(_, all)| all).for_each(|feed| feed.subscription.relist());
         }
     }
 
@@ -373,7 +374,7 @@ impl TargetCluster {
                     };
                     Mirror::start(
                         self.cluster.client(),
-                        Kind::new("", "v1", "Namespace"),
+                        Query::metadata(Kind::new("", "v1", "Namespace")),
                         signals,
                         Box::new(pick),
                     )
@@ -410,7 +411,8 @@ impl TargetCluster {
             })
         };
         let others = self.feeds.iter().filter(|(area, _)| is_made_from_another(&area.kind));
-        let resources = others.filter_map(|(_, feed)| self.open.ledger.resource(feed.id));
+        let resources =
+            others.flat_map(|(_, all)| all).filter_map(|feed| self.open.ledger.resource(feed.id));
         resources
             .filter(|resource| !resource.namespaced)
             .map(|resource| resource.kind.group_kind.clone())

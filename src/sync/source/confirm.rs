@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use futures_util::{StreamExt, stream};
 
 use super::controller::Match;
+use super::frozen;
 use crate::cluster::{ApiError, Client, ErrorKind, Subscription};
 use crate::object::{Key, Object};
 use crate::plan::deletion::MAX_READ_AGE;
@@ -33,6 +34,10 @@ pub struct Confirmer {
 
 impl Confirmer {
     pub async fn run(self) {
+        tokio::join!(self.answer(), frozen::follow(&self.table, &self.client, &self.signals));
+    }
+
+    async fn answer(&self) {
         loop {
             let (wants_crd_check, keys, remembers_reads) = {
                 let published = &mut *self.table.published.lock();
@@ -96,6 +101,11 @@ impl Confirmer {
             Ok(Some(object)) if matches!(Match::of(&self.table.rule, &object), Match::No) => {
                 self.unmatched(&object).await
             }
+            Ok(Some(object)) if !self.is_selected(&object) => {
+                // It cannot match, so it is frozen, and no list of the sources would show it.
+                self.table.ask_for_frozen();
+                self.doubt(&key, None)
+            }
             Ok(Some(_)) => {
                 self.subscriptions.iter().for_each(Subscription::relist);
                 self.doubt(&key, None)
@@ -106,6 +116,10 @@ impl Confirmer {
         published.wants_reads.remove(&key);
         published.reads.insert(key, Read { began, ended: Instant::now(), found });
         self.signals.wake.notify_one();
+    }
+
+    fn is_selected(&self, object: &Object) -> bool {
+        self.table.rule.selections.within(&object.key.namespace).any(|it| it.selects(object))
     }
 
     /// An object that stopped matching this rule may now match another, which would keep the copy.

@@ -12,7 +12,7 @@ use super::inbox::{FeedEvent, Inbox};
 use super::placement::Claims;
 use crate::cluster::{Query, Subscription};
 use crate::object::Object;
-use crate::plan::rule::{Rule, Scope};
+use crate::plan::rule::Rule;
 use crate::sync::fleet::MemberView;
 use crate::sync::index::SourceTable;
 use crate::sync::shared::Shared;
@@ -41,12 +41,10 @@ impl ControllerHandle {
         let (table, inbox) = (Arc::new(SourceTable::new(rule.clone())), Arc::new(Inbox::default()));
         let claims = Arc::new(Claims::new(table.controller));
         inbox.set_context(context.clone());
-        let namespaces = match &table.scope {
-            Scope::All => vec![None],
-            Scope::Namespaces(names) => names.iter().cloned().map(Some).collect(),
-        };
+        let namespaces = table.namespaces();
         let subscribe = |(index, namespace): (usize, &Option<String>)| {
-            let query = Query { namespace: namespace.clone(), ..Query::all(rule.kind.clone()) };
+            let (namespace, selections) = (namespace.clone(), rule.selections.clone());
+            let query = Query { namespace, selections, ..Query::all(rule.kind.clone()) };
             from.client().subscribe(query, inbox.observer(index))
         };
         let subscriptions: Arc<[_]> = namespaces.iter().enumerate().map(subscribe).collect();
@@ -94,6 +92,11 @@ impl ControllerHandle {
 
     pub fn relist(&self) {
         self.subscriptions.iter().for_each(Subscription::relist);
+        let published = self.table.published.lock();
+        if published.frozen.is_some() && published.resource.as_ref().is_some_and(|it| !it.can_watch)
+        {
+            self.table.frozen_asked.notify_one();
+        }
     }
 }
 

@@ -4,6 +4,7 @@ mod confirm;
 mod context;
 mod controller;
 mod earlier;
+mod frozen;
 mod handle;
 mod inbox;
 mod placement;

@@ -60,7 +60,9 @@ impl OpenLedger {
         let observer = Arc::new(Forward { feed: id, ledger: Arc::downgrade(&self.ledger) });
         let subscription = self.ledger.client.subscribe(query.clone(), observer);
         let feed = Arc::new(CopyFeed { id, subscription, ledger: self.ledger.clone() });
-        feeds.retain(|_, feed| feed.strong_count() > 0);
+        if feeds.len() == feeds.capacity() {
+            feeds.retain(|_, feed| feed.strong_count() > 0);
+        }
         feeds.insert(query, Arc::downgrade(&feed));
         feed
     }

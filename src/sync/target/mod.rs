@@ -14,6 +14,7 @@ mod mask;
 mod named_object;
 mod object_feed;
 mod observe;
+mod obstacle_feed;
 mod pacing;
 mod queue;
 mod worker;

@@ -38,7 +38,8 @@ impl ObjectFeed {
             wake: wake.clone(),
             health: Mutex::default(),
         });
-        let query = Query { namespace: namespace.map(str::to_owned), ..Query::all(kind.clone()) };
+        let query =
+            Query { namespace: namespace.map(str::to_owned), ..Query::metadata(kind.clone()) };
         Self { subscription: ledger.client.subscribe(query, subscriber.clone()), subscriber }
     }
 

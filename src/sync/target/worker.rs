@@ -11,8 +11,9 @@ use super::apply::{Halt, Preview, Writer};
 use super::budget::TargetBudget;
 use super::claim::Claim;
 use super::delete::delete;
-use super::ledger::{Deleted, Ledger, Outcome, SlotSnapshot};
+use super::ledger::{Deleted, Ledger, Obstacle, Outcome, SlotSnapshot};
 use super::observe::compare;
+use super::obstacle_feed::watch_obstacle;
 use super::pacing::backoff;
 use super::queue::Lane;
 use crate::cluster::{ApiError, ErrorKind};
@@ -24,7 +25,7 @@ use crate::plan::ownership::{self, Award};
 use crate::sync::health::diagnose;
 use crate::sync::tally::State;
 
-/// How often to look at what no feed shows: an object in the way, or a missing namespace.
+/// How often to look at what blocks a copy, unless a feed shows it.
 const POLL: Duration = Duration::from_secs(3);
 /// How often to try again a copy that its CRD's old schema may have refused.
 const SCHEMA_POLL: Duration = Duration::from_millis(500);
@@ -55,8 +56,10 @@ pub async fn dispatch(ledger: Arc<Ledger>, budget: Arc<TargetBudget>) {
                 ledger.workers.lock().begin();
                 let (ledger, budget) = (ledger.clone(), budget.clone());
                 tokio::spawn(async move {
-                    let (outcome, _) = budget.run(permit, size, pin!(attend(&ledger, &slot))).await;
+                    let (mut outcome, _) =
+                        budget.run(permit, size, pin!(attend(&ledger, &slot))).await;
                     ledger.workers.lock().end();
+                    watch_obstacle(&ledger, &slot, &mut outcome);
                     ledger.finish(&slot, outcome);
                 });
             }
@@ -83,6 +86,7 @@ pub async fn attend(ledger: &Ledger, slot: &Slot) -> (Outcome, Option<Preview>) 
         let state = compared.unwrap_or_else(|error| {
             let (state, again) = retry(&error, diagnose(&error), READ_SETBACKS);
             outcome.again = outcome.again.into_iter().chain(again).min();
+            outcome.obstacle = None;
             state
         });
         outcome.states.push((claim, state));
@@ -176,14 +180,15 @@ async fn act(
     let claimants: Vec<_> = snapshot.claims.iter().map(|(claim, _)| claim.claimant()).collect();
     let handover = judge(ledger, slot, snapshot, hub);
     let poll = Some((Instant::now() + POLL, Lane::Poll));
+    // The verdict on a stray can change while the object does not.
+    let obstacle = (snapshot.hidden && snapshot.stray.is_none()).then_some(Obstacle::Object);
+    let blocked = |outcome| Some((Outcome { obstacle, ..outcome }, None));
     let (index, title) =
         match ownership::award(&claimants, snapshot.observed.as_ref(), hub, handover.as_ref()) {
             Award::To(index, title) => (index, title),
             Award::Frozen(index) => {
-                return Some((
-                    for_winner(snapshot, index, State::Frozen, poll.filter(|_| snapshot.hidden)),
-                    None,
-                ));
+                let poll = poll.filter(|_| snapshot.hidden);
+                return blocked(for_winner(snapshot, index, State::Frozen, poll));
             }
             Award::Nobody => return Some((for_all(snapshot, &State::Frozen, None), None)),
             // A read that is under way is no conflict.
@@ -195,13 +200,13 @@ async fn act(
                 let occupant = &snapshot.observed.as_ref()?.occupant;
                 let diagnosis =
                     Arc::new(ownership::obstacle(occupant, hub, handover.as_ref(), name_of));
-                return Some((for_all(snapshot, &State::Conflicting(diagnosis), poll), None));
+                return blocked(for_all(snapshot, &State::Conflicting(diagnosis), poll));
             }
             Award::Leaving => {
                 let remedy = "wait for its finalizers; the copy is then made again";
                 let diagnosis =
                     Diagnosis::new(Reason::Terminating, "the copy is being deleted", remedy);
-                return Some((for_all(snapshot, &State::Waiting(Arc::new(diagnosis)), poll), None));
+                return blocked(for_all(snapshot, &State::Waiting(Arc::new(diagnosis)), poll));
             }
         };
     let (claim, was_in_sync) = &snapshot.claims[index];
@@ -214,6 +219,15 @@ async fn act(
     let (mut memo, preview) = writer.finish();
     let failures = std::mem::take(&mut memo.failures);
     let now = Instant::now();
+    let obstacle = match &result {
+        Err(Halt::Awaiting(it)) if it.reason == Reason::NamespaceMissing => {
+            Some(Obstacle::MissingNamespace)
+        }
+        Err(Halt::Awaiting(it)) if it.reason == Reason::NamespaceTerminating => {
+            Some(Obstacle::TerminatingNamespace)
+        }
+        _ => None,
+    };
     let (state, again) = match result {
         Ok(()) => {
             match memo.fight.as_ref().and_then(|fight| Some((fight.rival.clone()?, fight.ends()))) {
@@ -245,7 +259,10 @@ async fn act(
             retry(&error, diagnosis, failures)
         }
     };
-    Some((Outcome { memo: Some(memo), ..for_winner(snapshot, index, state, again) }, preview))
+    Some((
+        Outcome { memo: Some(memo), obstacle, ..for_winner(snapshot, index, state, again) },
+        preview,
+    ))
 }
 
 fn retry(

@@ -79,12 +79,11 @@ impl LedgerState {
         let is_stale = |entry: &Entry| entry.heard_at <= coverage.list_started_at && !entry.hidden;
         let gone = self.entries.iter().filter(|(slot, entry)| {
             // A cluster that lacks one version of a kind may well serve another.
-            let is_gone = if coverage.health.lacks_kind() {
-                self.resource(slot).is_none()
-            } else {
-                is_stale(entry)
+            let is_gone = || match coverage.health.lacks_kind() {
+                true => self.resource(slot).is_none(),
+                false => is_stale(entry),
             };
-            coverage.covers(slot) && is_gone
+            coverage.covers(slot) && is_gone()
         });
         for slot in gone.map(|(slot, _)| slot.clone()).collect::<Vec<_>>() {
             if self.record(&slot, None, None) {
@@ -103,6 +102,7 @@ impl LedgerState {
                 match held.ticket.state() {
                     State::InSync | State::Warned(_) | State::Frozen => continue,
                     State::Parked => held.ticket.set(State::Queued, &held.claim.pair.to.name, slot),
+                    _ if self.obstacles.is_watched(slot) => continue,
                     _ => {}
                 }
                 self.queue.push(slot, Lane::Bulk);

@@ -5,6 +5,7 @@ mod feeds;
 mod health;
 mod order;
 mod readings;
+mod obstacles;
 mod snapshot;
 mod state;
 #[cfg(test)]
@@ -17,6 +18,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
+pub use self::obstacles::{Obstacle, Watched};
 pub use self::snapshot::{Deleted, Outcome, SlotSnapshot, WriteMemo};
 use self::snapshot::{Removal, Setback};
 use self::state::{ClaimEntry, Entry, LedgerState};
@@ -25,7 +27,7 @@ use super::concurrency::Workers;
 use super::in_flight::InFlightWrites;
 use super::pacing::{Throttle, backoff};
 use super::queue::Lane;
-use crate::cluster::{Client, Event, Resource};
+use crate::cluster::{Client, Event, Resource, Subscription};
 use crate::metrics;
 use crate::object::{GroupKind, Key, Kind, Object, Slot};
 use crate::plan::deletion::{Effect, Schedule};
@@ -135,6 +137,35 @@ impl Ledger {
         if state.is_news(feed, &slot, object, event) && state.record(&slot, Some(object), observed)
         {
             let lane = if matches!(event, Event::Listed(_)) { Lane::Bulk } else { Lane::Live };
+            self.push(&mut state, &slot, lane);
+        }
+    }
+
+    /// Says whether a feed will tell when the obstacle goes. `subscribe` is given the slot's kind.
+    pub fn wait_for(
+        &self,
+        slot: &Slot,
+        obstacle: Obstacle,
+        subscribe: impl FnOnce(FeedId, &Kind) -> Subscription,
+    ) -> bool {
+        let mut state = self.state.lock();
+        let Some(resource) = state.resource(slot).cloned() else { return false };
+        state.obstacles.wait(slot, obstacle, |id| subscribe(id, &resource.kind))
+    }
+
+    /// Takes in an event of a feed of obstacles.
+    pub fn observe_obstacles(&self, watched: &Watched, feed: FeedId, event: Event<'_>) {
+        let mut state = self.state.lock();
+        for slot in state.obstacles.hear(watched, feed, event) {
+            let lane = match (watched, event) {
+                (Watched::Objects(..), Event::Changed(new)) if state.knows(&slot, new) => continue,
+                (Watched::Objects(..), Event::Deleted(_)) => Lane::Live,
+                (Watched::Namespaces, Event::Changed(_)) => {
+                    self.absent_namespaces.lock().remove(&slot.key.namespace);
+                    Lane::Poll
+                }
+                _ => Lane::Poll,
+            };
             self.push(&mut state, &slot, lane);
         }
     }
@@ -291,6 +322,9 @@ impl Ledger {
     pub fn finish(&self, slot: &Slot, outcome: Outcome) {
         let mut state = self.state.lock();
         state.queue.finish(slot);
+        if outcome.obstacle.is_none() {
+            state.obstacles.forget(slot);
+        }
         let is_live = state.resource(slot).is_some();
         let is_refused = !is_live && state.refuses_kind(slot);
         let (mut came_alive, was_tried) = (false, outcome.memo.is_some());

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use tokio::time::Instant;
 
+use super::obstacles::Obstacle;
 use crate::cluster::Resource;
 use crate::object::Slot;
 use crate::plan::deletion::{Effect, Facts, Purpose, Schedule};
@@ -82,6 +83,8 @@ pub struct Outcome {
     pub states: Vec<(Claim, State)>,
     pub memo: Option<WriteMemo>,
     pub again: Option<(Instant, Lane)>,
+    /// Set if `again` is only to see whether this has gone.
+    pub obstacle: Option<Obstacle>,
     /// Set if the turn was for a scheduled deletion.
     pub deleted: Option<Deleted>,
 }

@@ -6,6 +6,7 @@ use std::sync::{Arc, Weak};
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
+use super::obstacles::Obstacles;
 use super::snapshot::{Removal, SlotSnapshot, StraySnapshot, WriteMemo};
 use crate::cluster::Resource;
 use crate::names;
@@ -29,6 +30,7 @@ pub struct LedgerState {
     pub strays: HashMap<RuleId, HashSet<Slot>>,
     pub owners: HashSet<Arc<Owner>>,
     pub feeds: HashMap<FeedId, Coverage>,
+    pub obstacles: Obstacles,
     pub watchers: HashMap<RuleId, Weak<Notify>>,
     pub queue: Queue<Slot>,
     /// Counts observations, to order them against lists and requests.
@@ -157,6 +159,9 @@ impl LedgerState {
         if entry.is_claimed_by_owner() {
             (entry.seen_gone, entry.removal) = (None, None);
         }
+        if entry.claims.is_empty() {
+            self.obstacles.forget(slot);
+        }
         if entry.claims.is_empty() && after.is_none() && !self.queue.is_active(slot) {
             self.entries.remove(slot);
         }
@@ -214,6 +219,12 @@ impl LedgerState {
             (entry.observed, entry.heard_at) = (observed, now);
             !same_plan && !entry.claims.is_empty()
         })
+    }
+
+    /// Whether another turn would make nothing new of an object that is in the way.
+    pub fn knows(&self, slot: &Slot, object: &Object) -> bool {
+        let known = self.entries.get(slot).and_then(|entry| entry.observed.as_ref());
+        !self.queue.is_active(slot) && known.is_some_and(|it| it.plans_like(&Observed::of(object)))
     }
 
     pub fn resource(&self, slot: &Slot) -> Option<&Arc<Resource>> {
