@@ -12,7 +12,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
-use super::feed::Feeds;
+use super::subscribers::Feeds;
 use super::transport::{Pool, Request, Response};
 use super::{ApiError, ClientOptions, Resource, WriteGate, warnings};
 use crate::metrics::{self, Throttle};

@@ -19,6 +19,8 @@ mod field_selector;
 mod options;
 mod registry;
 mod requests;
+mod resource;
+mod subscribers;
 mod transport;
 mod warnings;
 mod write_gate;
@@ -30,9 +32,8 @@ pub use credentials::{
     AccessProvider, Cloud, CloudPolicy, CredentialSecret, LoginPolicy, ServerPattern, parse_server,
 };
 pub use denial::Denial;
-pub use discovery::Resource;
 pub use error::{AnsweredBy, ApiError, ErrorKind};
-pub use feed::{Event, Mirror, NEW_KIND_PATIENCE, Observer, Query, Subscription};
+pub use feed::{Mirror, Subscription};
 pub use field_selector::named;
 pub use options::ClientOptions;
 pub use registry::{
@@ -40,6 +41,8 @@ pub use registry::{
     cluster_kind, joined_secret_name, parse_ttl, request_token, secret_kind,
 };
 pub use requests::WriteOptions;
+pub use resource::Resource;
+pub use subscribers::{Event, NEW_KIND_PATIENCE, Observer, Query};
 pub use transport::holding;
 pub use warnings::with_warnings;
 pub use write_gate::WriteGate;

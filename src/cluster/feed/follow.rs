@@ -7,14 +7,13 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::time::sleep;
 
-use super::inbox::{Inbox, Sharing, Subscriber};
 use super::lister::{BATCH_WINDOW, Context, Lister};
 use super::parts::Part;
-use super::query::Query;
 use super::readers::Readers;
 use super::recovery::delay_after;
 use super::watcher::{SHORTEST_WATCH, Watcher, current_version};
 use crate::cluster::client::State;
+use crate::cluster::subscribers::{Inbox, Query, Sharing, Subscriber};
 use crate::cluster::{ApiError, Client, ErrorKind, Resource};
 
 pub struct Follower {

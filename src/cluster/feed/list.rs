@@ -2,9 +2,9 @@
 
 use kube::core::params::ListParams;
 
-use super::query::Query;
 use super::splitter::{Page, Splitter};
 use crate::cluster::requests::parse_object;
+use crate::cluster::subscribers::Query;
 use crate::cluster::transport::Request;
 use crate::cluster::{ApiError, Client, Resource};
 use crate::object::Object;

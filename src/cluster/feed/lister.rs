@@ -9,9 +9,9 @@ use futures_util::stream::FuturesUnordered;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until};
 
-use super::query::Query;
 use super::readers::{List, Readers};
 use super::recovery::{LONGEST_BACKOFF, delay_after, expect_no_older};
+use crate::cluster::subscribers::Query;
 use crate::cluster::{ApiError, Backoff, Client, ErrorKind, Resource};
 
 /// Subscribers who come within this time share one list.

@@ -6,9 +6,8 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use super::observer::{Event, Observer};
-use super::query::Query;
 use super::subscription::Subscription;
+use crate::cluster::subscribers::{Event, Observer, Query};
 use crate::cluster::{ApiError, Client};
 use crate::object::{Key, Object};
 

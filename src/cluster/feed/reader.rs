@@ -7,8 +7,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use super::inbox::Subscriber;
-use super::observer::Event;
+use crate::cluster::subscribers::{Event, Subscriber};
 use crate::cluster::{ApiError, Resource};
 use crate::object::{Key, Object};
 use crate::selection::Selection;

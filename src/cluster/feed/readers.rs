@@ -3,10 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::inbox::{Inbox, Subscriber};
-use super::observer::Event;
 use super::parts::{self, Part, Wish};
 use super::reader::{ListId, Reader, Stage};
+use crate::cluster::subscribers::{Event, Inbox, Subscriber};
 use crate::cluster::{ApiError, Resource};
 use crate::object::Object;
 use crate::selection::Selection;

@@ -7,8 +7,8 @@ use fastrand::Rng;
 use parking_lot::Mutex;
 use serde_json::json;
 
-use super::inbox::{Inbox, Subscriber};
 use super::readers::{List, Readers};
+use crate::cluster::subscribers::{Inbox, Subscriber};
 use crate::cluster::{ApiError, Event, Observer, Query, Resource};
 use crate::object::{Kind, Object};
 use crate::selection::{Selection, Selections};

@@ -6,11 +6,8 @@ use std::sync::atomic::Ordering;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::follow::Follower;
-use super::inbox::{Inbox, Subscriber};
-use super::observer::Observer;
-use super::query::Query;
-use super::table::{Family, home};
 use crate::cluster::Client;
+use crate::cluster::subscribers::{Family, Inbox, Observer, Query, Subscriber, home};
 use crate::metrics;
 
 /// Ends when dropped, though an event that is already on its way may still arrive.

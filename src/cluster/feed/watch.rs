@@ -8,8 +8,8 @@ use serde_json::value::RawValue;
 use tokio::time::{Instant, timeout_at};
 
 use super::lines::Lines;
-use super::query::Query;
 use crate::cluster::requests::parse_object;
+use crate::cluster::subscribers::Query;
 use crate::cluster::transport::{Request, Response};
 use crate::cluster::{ApiError, Client, Resource};
 use crate::object::{Kind, Object};

@@ -6,10 +6,10 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 use super::lister::Context;
-use super::observer::Event;
 use super::recent::Recent;
 use super::recovery::{LONGEST_BACKOFF, expect_no_older};
 use super::watch::{Change, Watch};
+use crate::cluster::subscribers::Event;
 use crate::cluster::{ApiError, Backoff, ErrorKind};
 use crate::metrics;
 use crate::selection::Selection;

@@ -188,7 +188,8 @@ impl Targets {
                         health
                             if health.lacks_kind()
                                 && brings_crds
-                                && (may_bring_any || known.expects_kind(&self.name, &area.kind)) =>
+                                && (may_bring_any
+                                    || known.expects_kind(&self.name, &area.kind)) =>
                         {
                             census.expects_kind = true
                         }
@@ -204,7 +205,10 @@ impl Targets {
             );
             census.listing |= known.health.is_listing();
             if self.bundle.is_none() {
-                let listing = known.feeds.iter().filter(|(_, all)| all.iter().any(|feed| feed.health().is_listing()));
+                let listing = known
+                    .feeds
+                    .iter()
+                    .filter(|(_, all)| all.iter().any(|feed| feed.health().is_listing()));
                 let last = listing.map(|(area, _)| Group::of(&area.kind.group_kind)).max();
                 census.groups_being_listed.extend(last.map(|it| (known.cluster.key.clone(), it)));
             }
@@ -222,8 +226,10 @@ impl Targets {
     pub fn health_in(&self, target: &ClusterKey) -> Option<Arc<TargetHealth>> {
         let known = self.by_key.get(target).filter(|known| known.selected)?;
         let current = known.feeds.iter().filter(|(area, _)| known.is_current(area, &self.areas));
-        let is_unknown =
-            current.flat_map(|(_, all)| all).map(|feed| feed.health()).any(|it| !it.is_live() && !it.lacks_kind());
+        let is_unknown = current
+            .flat_map(|(_, all)| all)
+            .map(|feed| feed.health())
+            .any(|it| !it.is_live() && !it.lacks_kind());
         Some(known.health.health(&self.name, &known.open.ledger, &known.cluster.name, is_unknown))
     }
 

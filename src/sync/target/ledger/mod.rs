@@ -3,9 +3,9 @@
 mod definitions;
 mod feeds;
 mod health;
+mod obstacles;
 mod order;
 mod readings;
-mod obstacles;
 mod snapshot;
 mod state;
 #[cfg(test)]

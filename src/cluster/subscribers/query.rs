@@ -31,11 +31,11 @@ impl Query {
     }
 
     /// What the subscribers that may share a watch have in common.
-    pub(super) fn family(&self) -> Self {
+    pub fn family(&self) -> Self {
         Self { namespace: None, selections: Selections::default(), ..self.clone() }
     }
 
-    pub(super) fn narrowed(&self, selection: &Selection) -> Self {
+    pub fn narrowed(&self, selection: &Selection) -> Self {
         let both = |own: &Option<String>, more: Option<String>| {
             own.clone().into_iter().chain(more).reduce(|own, more| format!("{own},{more}"))
         };

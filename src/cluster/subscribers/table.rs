@@ -16,16 +16,16 @@ const MOST_WATCHES: usize = 16;
 
 /// By [`Query::family`].
 #[derive(Default)]
-pub struct Feeds(pub(super) Mutex<HashMap<Query, Family>>);
+pub struct Feeds(pub Mutex<HashMap<Query, Family>>);
 
 /// The feeds that differ only in their namespace.
-pub(super) struct Family {
+pub struct Family {
     sharing: watch::Sender<Sharing>,
     by_namespace: HashMap<Option<String>, Feed>,
 }
 
 /// It ends when its last subscriber leaves.
-pub(super) struct Feed {
+pub struct Feed {
     inbox: Arc<Inbox>,
     subscribers: usize,
     _task: AbortOnDropHandle<()>,
@@ -38,7 +38,7 @@ impl Default for Family {
 }
 
 /// The namespace of a subscriber's present feed.
-pub(super) fn home(subscriber: &Subscriber) -> Option<String> {
+pub fn home(subscriber: &Subscriber) -> Option<String> {
     subscriber
         .query
         .namespace
