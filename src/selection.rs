@@ -67,12 +67,6 @@ impl Label {
 impl Selection {
     pub const EVERYTHING: Self = Self::Labelled(Vec::new());
 
-    /// A name with a character that a field selector gives a meaning narrows nothing.
-    pub fn named(name: &str) -> Self {
-        let is_plain = |it: char| it.is_ascii_alphanumeric() || "-._:".contains(it);
-        if name.chars().all(is_plain) { Self::Named(name.into()) } else { Self::EVERYTHING }
-    }
-
     /// The keys and values must be valid for labels. Of several requirements on a key, one is kept.
     pub fn labelled<'a>(required: impl IntoIterator<Item = (&'a str, Label)>) -> Self {
         let bounded = |(key, label): (&str, Label)| Some((Arc::<str>::from(key), label.bounded()?));
@@ -142,9 +136,9 @@ impl Selection {
         all.iter().find(|(known, _)| **known == *key).map(|(_, label)| label)
     }
 
-    pub fn field_selector(&self) -> Option<String> {
+    pub fn name(&self) -> Option<&str> {
         let Self::Named(name) = self else { return None };
-        Some(format!("metadata.name={name}"))
+        Some(name)
     }
 
     pub fn label_selector(&self) -> Option<String> {
@@ -206,7 +200,7 @@ pub mod tests {
 
     pub fn random(rng: &mut Rng) -> Selection {
         if rng.u8(..4) == 0 {
-            return Selection::named(WORDS[rng.usize(..3)]);
+            return Selection::Named(WORDS[rng.usize(..3)].into());
         }
         Selection::labelled((0..rng.usize(..3)).map(|_| {
             let some = values(&[WORDS[rng.usize(..3)], WORDS[rng.usize(..3)]]);
@@ -237,7 +231,7 @@ pub mod tests {
     fn selectors_are_as_narrow_as_one_can_be_and_stay_short() {
         let text = |all: &[Selection]| {
             let union = Selection::union(all);
-            union.label_selector().or(union.field_selector()).unwrap_or_default()
+            union.label_selector().or(union.name().map(String::from)).unwrap_or_default()
         };
         let both =
             Selection::labelled([("tier", Label::Absent), ("app", Label::In(values(&["b"])))]);
@@ -246,8 +240,7 @@ pub mod tests {
         assert_eq!(text(&[one_of("app", &["a"]), one_of("tier", &["a"])]), "");
         let many = Vec::from_iter((0..=MOST_VALUES).map(|it| one_of("app", &[&it.to_string()])));
         assert_eq!(text(&many), "app");
-        assert_eq!(text(&[Selection::named("system:a.b")]), "metadata.name=system:a.b");
-        assert_eq!(text(&[Selection::named("a"), Selection::named("b")]), "");
-        assert_eq!(text(&[Selection::named("a,type=b")]), "");
+        assert_eq!(text(&[Selection::Named("system:a.b".into())]), "system:a.b");
+        assert_eq!(text(&[Selection::Named("a".into()), Selection::Named("b".into())]), "");
     }
 }

@@ -87,7 +87,8 @@ mod tests {
     fn requests(wishes: &[(String, Selection)], has_selector: bool) -> Vec<String> {
         let wishes = Vec::from_iter(wishes.iter().map(|(at, it)| (at.as_str(), vec![it])));
         let text = |Part { namespace, selection }| {
-            let selector = selection.label_selector().or(selection.field_selector());
+            let selector =
+                selection.label_selector().or(selection.name().map(crate::cluster::named));
             format!("{namespace}?{}", selector.unwrap_or_default())
         };
         BTreeSet::from_iter(plan(&wishes, has_selector).concat()).into_iter().map(text).collect()
@@ -98,7 +99,8 @@ mod tests {
         let here = |all: &[Selection]| {
             requests(&Vec::from_iter(all.iter().map(|it| ("n".into(), it.clone()))), false)
         };
-        let (a, b, name) = (one_of("app", &["a"]), one_of("app", &["b"]), Selection::named("x"));
+        let (a, b, name) =
+            (one_of("app", &["a"]), one_of("app", &["b"]), Selection::Named("x".into()));
         assert_eq!(
             here(&[a.clone(), b, one_of("tier", &["a"]), name.clone()]),
             ["n?metadata.name=x", "n?app in (a,b)", "n?tier in (a)"]

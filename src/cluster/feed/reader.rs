@@ -106,7 +106,7 @@ impl Reader {
     /// Passes on a watch event about this object.
     pub fn watched(&mut self, event: Event<'_>, object: &Object) {
         // Labels cannot be told here: the reader must hear of an object that loses them.
-        let may_select = |it: &Selection| !matches!(it, Selection::Named(_)) || it.selects(object);
+        let may_select = |it: &Selection| it.name().is_none_or(|name| *name == *object.key.name);
         let mut selections = self.subscriber.query.selections.within(&object.key.namespace);
         if !(self.listed_at.is_some() || self.is_listing()) || !selections.any(may_select) {
             return;

@@ -73,7 +73,8 @@ fn object(name: &str, revision: u64) -> Arc<Object> {
 /// With no names, it wants every object of the namespace.
 fn join(readers: &mut Readers, namespace: &str, names: &[&str]) -> (Arc<Log>, Arc<Subscriber>) {
     let (log, inbox) = (Arc::new(Log::default()), Inbox::default());
-    let selections = Selections::any_of(names.iter().map(|name| (Selection::named(name), None)));
+    let selections =
+        Selections::any_of(names.iter().map(|name| (Selection::Named((*name).into()), None)));
     let namespace = Some(namespace.into());
     let query = Query { namespace, selections, ..Query::all(resource().kind.clone()) };
     let subscriber = Subscriber::new(query, log.clone());

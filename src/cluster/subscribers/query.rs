@@ -1,5 +1,6 @@
 //! What a feed lists and watches.
 
+use crate::cluster::named;
 use crate::object::Kind;
 use crate::selection::{Selection, Selections};
 
@@ -41,7 +42,7 @@ impl Query {
         };
         Self {
             labels: both(&self.labels, selection.label_selector()),
-            fields: both(&self.fields, selection.field_selector()),
+            fields: both(&self.fields, selection.name().map(named)),
             ..self.clone()
         }
     }

@@ -137,7 +137,7 @@ impl Item {
     /// An object that none of these selects does not match, and does not fail to either.
     pub fn selections(&self) -> impl Iterator<Item = Scoped> {
         let narrowest = self.tests.iter().find_map(|(_, test)| match test {
-            Test::Name(name) => Some(vec![Selection::named(name)]),
+            Test::Name(name) => Some(vec![Selection::Named(name.as_str().into())]),
             Test::AnyOf(MetadataMap::Labels, any) => {
                 Some(any.iter().map(Selector::selection).collect())
             }
