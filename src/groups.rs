@@ -1,5 +1,6 @@
-//! The API groups of Kubernetes' own kinds, for a rule that forgot to name one.
+//! What is known of Kubernetes' own kinds without asking a cluster: their groups and their scope.
 
+use crate::api;
 use crate::object::GroupKind;
 
 const GROUPS: [(&str, &str); 12] = [
@@ -20,6 +21,22 @@ const GROUPS: [(&str, &str); 12] = [
     ("scheduling.k8s.io", "PriorityClass"),
     ("storage.k8s.io", "CSIDriver StorageClass"),
 ];
+
+const CLUSTER_SCOPED: &str = "Namespace Node PersistentVolume ClusterRole ClusterRoleBinding CustomResourceDefinition \
+    APIService StorageClass CSIDriver CSINode VolumeAttachment VolumeAttributesClass PriorityClass RuntimeClass \
+    IngressClass IPAddress ServiceCIDR FlowSchema PriorityLevelConfiguration CertificateSigningRequest \
+    ClusterTrustBundle DeviceClass ResourceSlice MutatingWebhookConfiguration ValidatingWebhookConfiguration \
+    ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding MutatingAdmissionPolicy MutatingAdmissionPolicyBinding \
+    GatewayClass VolumeSnapshotClass VolumeSnapshotContent";
+
+/// Only discovery can tell for other projects' kinds.
+pub fn is_namespaced(kind: &GroupKind) -> Option<bool> {
+    if kind.group() == api::GROUP {
+        return Some(false);
+    }
+    let is_built_in = !kind.group().contains('.') || kind.group().ends_with(".k8s.io");
+    is_built_in.then(|| !CLUSTER_SCOPED.split(' ').any(|name| name == kind.name()))
+}
 
 /// The remedy, if the kind has no group and Kubernetes has it in one.
 pub fn missing_group(kind: &GroupKind) -> Option<String> {

@@ -7,10 +7,14 @@ pub const INTERIM_MANAGER: &str = "kubeferry-interim";
 
 /// Annotation on a copy that decides who owns it.
 pub const MARK: &str = "kubeferry.io/mark";
+/// Annotation on a source that was read from a Secret of manifests, and so on its copies. All their values are masked.
+pub const FROM_SECRET: &str = "kubeferry.io/from-secret";
 /// Annotation on a rule that releases the held deletions with this digest.
 pub const APPROVE_DELETIONS: &str = "kubeferry.io/approve-deletions";
 /// Annotation on a rule; a new value lists both sides again.
 pub const RESYNC: &str = "kubeferry.io/resync";
+/// The type of the Secrets that hold a rule's revisions.
+pub const REVISION_SECRET_TYPE: &str = "kubeferry.io/revision";
 /// Label on a rule that names the shard which runs it.
 pub const SHARD: &str = "kubeferry.io/shard";
 /// Finalizer on a rule with `onRuleDelete: Delete`.

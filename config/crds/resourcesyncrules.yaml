@@ -161,10 +161,40 @@ spec:
                     description: True reads from the hub.
                     nullable: true
                     type: boolean
+                  manifests:
+                    description: ConfigMaps or Secrets in the hub whose values are YAML or JSON manifests. The objects in them are the sources.
+                    items:
+                      description: A ConfigMap or a Secret in the hub.
+                      properties:
+                        kind:
+                          description: The kind of an object that holds manifests.
+                          enum:
+                          - ConfigMap
+                          - Secret
+                          nullable: true
+                          type: string
+                        name:
+                          description: Its name.
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                        namespace:
+                          description: Its namespace, which is also that of each object in it that names none.
+                          maxLength: 63
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                          type: string
+                      required:
+                      - name
+                      - namespace
+                      type: object
+                    maxItems: 64
+                    minItems: 1
+                    nullable: true
+                    type: array
                 type: object
                 x-kubernetes-validations:
-                - message: 'give local, clusters or clusterSelector; `clusterSelector: {}` is every spoke'
-                  rule: has(self.local) || has(self.clusters) || has(self.clusterSelector)
+                - message: 'give local, clusters or clusterSelector, or else manifests alone; `clusterSelector: {}` is every spoke'
+                  rule: (has(self.local) || has(self.clusters) || has(self.clusterSelector)) != has(self.manifests)
               groupVersionKind:
                 description: One kind, in place of `kinds`, as cluster-registry-controller spells it. Newer fields need `kinds`.
                 properties:
@@ -716,12 +746,15 @@ spec:
             - fieldPath: .policy.onRuleDelete
               message: a rule that observes deletes nothing; set onRuleDelete to Orphan
               rule: '!has(self.mode) || self.mode != ''Observe'' || !has(self.policy) || !has(self.policy.onRuleDelete) || self.policy.onRuleDelete != ''Delete'''
+            - fieldPath: .from.manifests
+              message: 'manifests need spec.kinds; write `kinds: [{group: ..., version: ..., kind: ...}]` in place of groupVersionKind'
+              rule: has(self.kinds) || !(has(self.from) && has(self.from.manifests))
             - fieldPath: .from
               message: 'a rule with `to` must say `from`; `from: {local: true}` reads from the hub'
               rule: '!has(self.to) || has(self.from)'
             - fieldPath: .rules
               message: 'in a rule with `to`, no match may select every object; narrow it, or say `expression: "true"` if you mean it'
-              rule: '!has(self.to) || [0,1,2,3,4,5,6,7,8,9].all(i, i >= size(self.rules) || [self.rules[i]].all(r, has(r.match) && size(r.match) > 0 && [0,1,2,3,4,5,6,7,8,9].all(j, j >= size(r.match) || [r.match[j]].all(m, has(m.objectKey) || has(m.expression) || has(m.namespaces) && size(m.namespaces) > 0 || has(m.labels) && size(m.labels) > 0 || has(m.annotations) && size(m.annotations) > 0 || has(m.content) && size(m.content) > 0))))'
+              rule: '!has(self.to) || has(self.from) && has(self.from.manifests) || [0,1,2,3,4,5,6,7,8,9].all(i, i >= size(self.rules) || [self.rules[i]].all(r, has(r.match) && size(r.match) > 0 && [0,1,2,3,4,5,6,7,8,9].all(j, j >= size(r.match) || [r.match[j]].all(m, has(m.objectKey) || has(m.expression) || has(m.namespaces) && size(m.namespaces) > 0 || has(m.labels) && size(m.labels) > 0 || has(m.annotations) && size(m.annotations) > 0 || has(m.content) && size(m.content) > 0))))'
           status:
             description: The observed state of a rule.
             nullable: true

@@ -8,7 +8,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    FeatureMatch, Health, LabelSelector, Match, Mutations, ResourceSyncRuleStatus, validation,
+    FeatureMatch, Health, LabelSelector, ManifestsReference, Match, Mutations,
+    ResourceSyncRuleStatus, validation,
 };
 
 /// What a rule copies, from where and to where.
@@ -95,6 +96,7 @@ impl ResourceSyncRuleSpec {
         let fields = [
             ("spec.health", self.health.is_some()),
             ("spec.mode", self.mode.is_some()),
+            ("spec.from.manifests", self.from.as_ref().is_some_and(|it| it.manifests.is_some())),
             ("spec.policy.onConflict", policy.on_conflict == Some(OnConflict::Own)),
             ("spec.policy.holdDeletions", policy.hold_deletions.is_some()),
             ("spec.policy.cascade", policy.cascade.is_some()),
@@ -145,7 +147,7 @@ impl GroupVersionKind {
     }
 }
 
-/// The clusters that a rule reads from: the union of the three fields.
+/// What a rule reads from: the union of `local`, `clusters` and `clusterSelector`, or else `manifests`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(transform = validation::sources)]
@@ -162,6 +164,10 @@ pub struct Sources {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(transform = validation::selector)]
     pub cluster_selector: Option<LabelSelector>,
+    /// ConfigMaps or Secrets in the hub whose values are YAML or JSON manifests. The objects in them are the sources.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 64))]
+    pub manifests: Option<Vec<ManifestsReference>>,
 }
 
 /// Where a rule writes: the union of `local`, `clusters` and `clusterSelector`, or the hub if none is given.

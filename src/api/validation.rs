@@ -31,6 +31,7 @@ pub(super) fn spec(schema: &mut Schema) {
          || {first}.exists(i, i < size(self.rules) && [self.rules[i]].exists(r, has(r.mutations) && has(r.mutations.keys) || has(r.match) && \
          {first}.exists(j, j < size(r.match) && has(r.match[j].kinds))))"
     );
+    let reads_manifests = "has(self.from) && has(self.from.manifests)";
     let rules = json!([
         {
             "rule": "has(self.kinds) != has(self.groupVersionKind)",
@@ -46,12 +47,17 @@ pub(super) fn spec(schema: &mut Schema) {
             "message": "a rule that observes deletes nothing; set onRuleDelete to Orphan",
         },
         {
+            "rule": format!("has(self.kinds) || !({reads_manifests})"),
+            "fieldPath": ".from.manifests",
+            "message": "manifests need spec.kinds; write `kinds: [{group: ..., version: ..., kind: ...}]` in place of groupVersionKind",
+        },
+        {
             "rule": "!has(self.to) || has(self.from)",
             "fieldPath": ".from",
             "message": "a rule with `to` must say `from`; `from: {local: true}` reads from the hub",
         },
         {
-            "rule": format!("!has(self.to) || {every_match_is_narrow}"),
+            "rule": format!("!has(self.to) || {reads_manifests} || {every_match_is_narrow}"),
             "fieldPath": ".rules",
             "message": "in a rule with `to`, no match may select every object; narrow it, or say `expression: \"true\"` if you mean it",
         },
@@ -76,8 +82,8 @@ pub(super) fn source_kinds(schema: &mut Schema) {
 pub(super) fn sources(schema: &mut Schema) {
     require(
         schema,
-        "has(self.local) || has(self.clusters) || has(self.clusterSelector)",
-        "give local, clusters or clusterSelector; `clusterSelector: {}` is every spoke",
+        "(has(self.local) || has(self.clusters) || has(self.clusterSelector)) != has(self.manifests)",
+        "give local, clusters or clusterSelector, or else manifests alone; `clusterSelector: {}` is every spoke",
     );
 }
 

@@ -13,6 +13,7 @@ mod join;
 mod json_schemas;
 mod kinds;
 mod leave;
+mod manifests;
 mod output;
 mod pause;
 mod plan;

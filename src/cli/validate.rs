@@ -8,11 +8,13 @@ use serde_json::json;
 
 use super::check::check;
 use super::input::{Input, check_stdin_is_read_once};
+use super::manifests::in_holders;
 use super::output::{self, OutputArgs, Style, counted, one_line};
 use super::problem::Problem;
 
 pub const AFTER_HELP: &str = "\
-Exits with 1 if there is an error. Objects of other kinds are passed over.
+Exits with 1 if there is an error. Objects of other kinds are passed over, except that the \
+manifests in a ConfigMap or Secret are checked if a rule in the input names it in from.manifests.
 
 It warns of what is legal and probably a mistake: two rules with one name; a rule that can copy \
 nothing; one that may delete a Namespace, CRD, PersistentVolume or claim; a Secret turned into a \
@@ -51,6 +53,9 @@ pub fn run(arguments: ValidateArgs) -> anyhow::Result<ExitCode> {
     let checked = check(&manifests);
     let passed_over = manifests.len() - checked.objects;
     let mut warnings = checked.warnings();
+    let all = Vec::from_iter(&manifests);
+    let held = checked.rules.iter().filter_map(|it| in_holders(it.bundle.common(), &all));
+    problems.extend(held.flat_map(|held| held.problems));
     problems.extend(checked.problems);
     if arguments.strict {
         problems.append(&mut warnings);

@@ -29,6 +29,8 @@ pub enum Reason {
     KeepsChanging,
     KindMissing,
     LikelyMistake,
+    ManifestsInvalid,
+    ManifestsMissing,
     MatchFailed,
     Missing,
     MutationFailed,

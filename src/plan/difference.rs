@@ -23,9 +23,13 @@ pub fn content(desired: &Desired) -> Value {
 }
 
 pub fn remove_bookkeeping(object: &mut Value) {
-    for name in
-        [names::OWNER, names::ORIGINAL_NAME, names::ORIGINAL_NAMESPACE, names::ORIGINAL_KIND]
-    {
+    for name in [
+        names::OWNER,
+        names::ORIGINAL_NAME,
+        names::ORIGINAL_NAMESPACE,
+        names::ORIGINAL_KIND,
+        names::FROM_SECRET,
+    ] {
         fields::remove(object, &["metadata", "labels", name]);
         fields::remove(object, &["metadata", "annotations", name]);
     }

@@ -97,7 +97,7 @@ pub fn compile(object: &Object, spec: &Value) -> Result<Bundle, Vec<Diagnosis>> 
     if object.arrived_by_sync() && !only_pulls {
         return Err(vec![Diagnosis::new(
             Reason::ArrivedBySync,
-            "this rule was copied here from another cluster, so it may only pull into the hub, and may not adopt or cascade",
+            "this rule was copied here from another cluster, so it may only pull into the hub, and may not adopt, cascade or read manifests",
             "to run it here, create it in this cluster under another name, without its owner label and annotations",
         )]);
     }

@@ -30,11 +30,35 @@ static ECHO: LazyLock<Option<Regex>> = LazyLock::new(|| {
 #[derive(Default)]
 pub struct Mask {
     any_secret: bool,
+    /// One was read from a Secret of manifests, so a value may be in any field.
+    every_field: bool,
     values: Vec<String>,
 }
 
 fn is_secret(object: &Value) -> bool {
     object["kind"] == "Secret" && object["apiVersion"] == "v1"
+}
+
+fn is_from_secret(object: &Value) -> bool {
+    object["metadata"]["annotations"].get(names::FROM_SECRET).is_some()
+}
+
+/// Whether the object is a Secret, or was read from a Secret of manifests.
+pub fn holds_secrets(object: &Value) -> bool {
+    is_secret(object) || is_from_secret(object)
+}
+
+fn gather_texts(value: &Value, texts: &mut Vec<String>) {
+    match value {
+        Value::Object(fields) => {
+            let theirs = fields.iter().filter(|(name, _)| !names::is_ours(name));
+            theirs.for_each(|(_, field)| gather_texts(field, texts));
+        }
+        Value::Array(items) => items.iter().for_each(|item| gather_texts(item, texts)),
+        Value::String(text) => texts.push(text.clone()),
+        Value::Number(number) => texts.push(number.to_string()),
+        Value::Bool(_) | Value::Null => {}
+    }
 }
 
 /// A Secret's copy of another kind may hold values that the Secret no longer has, in any field.
@@ -68,6 +92,21 @@ impl Mask {
                 }
                 mask.values.push(text);
             }
+        }
+        for object in objects.iter().filter(|object| is_from_secret(object)) {
+            (mask.any_secret, mask.every_field) = (true, true);
+            let (metadata, mut texts) = (&object["metadata"], Vec::new());
+            let content =
+                object.as_object().into_iter().flatten().filter(|(name, _)| *name != "metadata");
+            for part in
+                content.map(|(_, part)| part).chain([&metadata["labels"], &metadata["annotations"]])
+            {
+                gather_texts(part, &mut texts);
+            }
+            let identity =
+                [&object["apiVersion"], &object["kind"], &metadata["name"], &metadata["namespace"]];
+            mask.values
+                .extend(texts.into_iter().filter(|text| !identity.iter().any(|it| **it == *text)));
         }
         mask.values.retain(|value| value.len() >= MIN_WHOLE);
         mask.values.sort_by_key(|value| std::cmp::Reverse(value.len()));
@@ -125,7 +164,7 @@ impl Mask {
     /// Makes two versions of an object fit to diff: a changed value still shows as changed.
     pub fn pair(&self, before: &mut Value, after: &mut Value) {
         let original = before.clone();
-        if self.any_secret && !is_secret(before) {
+        if self.any_secret && !self.every_field && !is_secret(before) {
             hide_former_values(before, after);
         }
         self.side(before, after, " (before)");
@@ -150,6 +189,17 @@ impl Mask {
         for (name, field) in object.as_object_mut().into_iter().flatten() {
             match name.as_str() {
                 "apiVersion" | "kind" => {}
+                "metadata" if self.every_field => {
+                    for map in ["labels", "annotations"] {
+                        let entries = field.get_mut(map).and_then(Value::as_object_mut);
+                        for (key, value) in
+                            entries.into_iter().flatten().filter(|(key, _)| !names::is_ours(key))
+                        {
+                            self.hide(value, &other[name][map][key], note, true);
+                        }
+                    }
+                }
+                _ if self.every_field => self.hide(field, &other[name], note, true),
                 // The copy of a Secret may be of another kind, with its values transformed.
                 "data" | "stringData" | "binaryData" => self.hide(field, &other[name], note, true),
                 _ => self.hide(field, &other[name], note, false),

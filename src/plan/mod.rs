@@ -16,6 +16,7 @@ pub mod health;
 pub mod ids;
 pub mod intent;
 pub mod managed;
+pub mod manifests;
 pub mod mark;
 pub mod mask;
 pub mod merge;

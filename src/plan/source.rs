@@ -41,6 +41,8 @@ pub struct Lineage {
 #[derive(Clone, Copy)]
 pub struct Move<'a> {
     pub rule: &'a str,
+    /// See [`super::rule::Rule::manifests`].
+    pub manifests: &'a [Slot],
     pub hub: &'a Identity,
     pub from: &'a Identity,
     pub to: &'a Identity,
@@ -79,7 +81,10 @@ impl Source {
 
     pub fn skip_reason(&self, slot: &Slot, way: Move<'_>) -> Option<SkipReason> {
         let within_one_cluster = way.from.id == way.to.id;
-        if within_one_cluster && *slot == self.slot {
+        // A manifest is in no cluster, but what holds it is.
+        let is_read =
+            way.manifests.contains(slot) || way.manifests.is_empty() && *slot == self.slot;
+        if within_one_cluster && is_read {
             return Some(SkipReason::Itself);
         }
         let lineage = self.lineage.as_ref()?;

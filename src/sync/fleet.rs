@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use crate::cluster::{Client, Fleet, Member};
-use crate::object::Key;
+use crate::object::{Key, Object};
 use crate::plan::ids::{ClusterKey, Identity};
 use crate::plan::rule::{ClusterSet, ClusterView};
-use crate::plan::source::Source;
+use crate::plan::source::{Source, is_marked_as_credential};
 
 /// One cluster.
 pub struct MemberView {
@@ -127,6 +127,14 @@ impl FleetView {
         let imported = self.fleet.imported_secrets.as_ref();
         source.is_credential(self.credential_secrets())
             || imported.is_some_and(|secrets| secrets.include(&source.slot, &source.json))
+    }
+
+    /// The same for any object of the hub.
+    pub fn opens_a_cluster(&self, object: &Object) -> bool {
+        let imported = self.fleet.imported_secrets.as_ref();
+        is_marked_as_credential(object)
+            || object.kind.group_kind.is_secret() && self.credential_secrets().contains(&object.key)
+            || imported.is_some_and(|secrets| secrets.include(&object.slot(), object.json()))
     }
 
     pub fn credential_secrets(&self) -> &BTreeSet<Key> {

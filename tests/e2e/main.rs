@@ -37,6 +37,7 @@ mod language;
 mod leader;
 mod left_out;
 mod links;
+mod manifests;
 mod monitoring;
 mod namespaces;
 mod offline;

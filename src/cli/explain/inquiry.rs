@@ -6,6 +6,7 @@ use futures_util::{StreamExt, stream};
 
 use super::account::{Account, Role, selects};
 use crate::api::Problem;
+use crate::cli::output::counted;
 use crate::cli::session::{self, Clusters, compiled, namespace_kind};
 use crate::cluster::{ApiError, ErrorKind, Member, Query, named};
 use crate::object::{Key, Object, Slot};
@@ -16,6 +17,7 @@ use crate::plan::mark::{Mark, Marking};
 use crate::plan::rule::{Clause, Rule, Scope, TargetNamespaces};
 use crate::sync::{DryRun, Finding, RulePlan, Step, diagnose};
 
+const MANIFESTS: &str = "spec.from.manifests";
 const CONCURRENCY: usize = 16;
 /// A name such as `kube-root-ca.crt` is in every namespace of every cluster.
 const MOST_CANDIDATES: usize = 5;
@@ -58,6 +60,7 @@ impl Inquiry<'_> {
             self.is_read_by(rule) && selects(&rule.from, self.member)
                 || self.could_be_made_by(rule) && selects(&rule.to, self.member)
                 || self.mark_of(rule).is_some()
+                || self.holds_manifests_of(rule)
         };
         let wanted = |name: &str| sound.iter().any(|rule| *rule.name == *name && concerns(rule));
         let mut dry_run = self.clusters.dry_run(rules, wanted).await;
@@ -88,6 +91,10 @@ impl Inquiry<'_> {
         rule.kind.group_kind == self.slot.kind
     }
 
+    fn holds_manifests_of(&self, rule: &Rule) -> bool {
+        self.member.is_hub && rule.manifests.contains(self.slot)
+    }
+
     fn could_be_made_by(&self, rule: &Rule) -> bool {
         rule.target_kinds().iter().any(|kind| kind.group_kind == self.slot.kind)
     }
@@ -106,6 +113,9 @@ impl Inquiry<'_> {
     }
 
     async fn as_source(&self, rule: &Rule, dry_run: &mut DryRun) -> Option<Account> {
+        if rule.reads_manifests() {
+            return self.as_manifest(rule, dry_run).await;
+        }
         let mut account = Account::new(&rule.name, Role::Source);
         if !self.is_read_by(rule) {
             return None;
@@ -150,6 +160,36 @@ impl Inquiry<'_> {
                     false,
                     "it selects no cluster; `kubeferry status` shows their labels".into(),
                 );
+            }
+        }
+        Some(account)
+    }
+
+    /// The object holds the rule's manifests, or has the name of one of them.
+    async fn as_manifest(&self, rule: &Rule, dry_run: &mut DryRun) -> Option<Account> {
+        let holds = self.holds_manifests_of(rule);
+        if !(holds || self.member.is_hub && self.is_read_by(rule)) {
+            return None;
+        }
+        let mut account = Account::new(&rule.name, Role::Source);
+        let mut plan = dry_run.plan(&rule.name, |_, source| holds || source == self.slot).await?;
+        account.check_runs(&plan);
+        account.add_copies(known_findings(&mut plan));
+        account.add_unread(&plan, &self.clusters.now(), self.member, &rule.to);
+        let objects = dry_run.manifests(&rule.name);
+        match objects.iter().find(|object| object.slot() == *self.slot) {
+            _ if holds => {
+                let detail =
+                    format!("it names this, and reads {}", counted(objects.len(), "object"));
+                account.check(MANIFESTS, true, detail);
+                account.add_problems(plan.unplaced.iter());
+            }
+            Some(object) => {
+                account.check(MANIFESTS, true, "the manifests have it".into());
+                self.judge(&mut account, rule, dry_run, &plan, (self.member, object));
+            }
+            None => {
+                _ = account.check(MANIFESTS, false, "it is not among the usable manifests".into())
             }
         }
         Some(account)
@@ -224,7 +264,11 @@ impl Inquiry<'_> {
         account.add_unread(&plan, &fleet, self.member, &rule.from);
         if is_selected && self.check_namespace(&mut account, rule).await {
             let key = mark.as_ref().map_or(&self.slot.key, |mark| &mark.source.key);
-            for candidate in self.candidates(&mut account, rule, &sources, key).await {
+            let candidates = match rule.reads_manifests() {
+                true => manifests_named(&mut account, rule, dry_run, &fleet.hub, &key.name),
+                false => self.candidates(&mut account, rule, &sources, key).await,
+            };
+            for candidate in candidates {
                 self.judge(&mut account, rule, dry_run, &plan, (candidate.0, &candidate.1));
             }
             // What the rule makes of a source with this name, under another.
@@ -311,6 +355,24 @@ impl Inquiry<'_> {
         found.truncate(MOST_CANDIDATES);
         found
     }
+}
+
+fn manifests_named<'m>(
+    account: &mut Account,
+    rule: &Rule,
+    dry_run: &DryRun,
+    hub: &'m Member,
+    name: &str,
+) -> Vec<(&'m Member, Object)> {
+    let objects = dry_run.manifests(&rule.name);
+    let named = objects.iter().filter(|it| it.kind == rule.kind && *it.key.name == *name);
+    let found = Vec::from_iter(named.take(MOST_CANDIDATES).map(|it| (hub, Object::clone(it))));
+    if found.is_empty() {
+        let detail =
+            format!("no {} named {name} is among the usable manifests", rule.kind.group_kind);
+        account.check(MANIFESTS, false, detail);
+    }
+    found
 }
 
 /// The object with this key, and those with its name in the namespaces that the rule reads.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
+use crate::cli::session::compiled;
 use crate::cluster::Fleet;
 use crate::names;
 use crate::object::Object;
@@ -61,8 +62,14 @@ impl Origin {
         let via: Vec<_> = mark.trail.iter().map(|hop| name(&hop.cluster)).collect();
         let prune = format!("`kubeferry prune {}` deletes such copies", object.kind.group_kind);
         let is_gone = !rules.iter().any(|known| *known.key.name == **rule);
+        let own_rule = rules.iter().find(|known| is_ours && *known.key.name == **rule);
+        let place =
+            match own_rule.and_then(|it| compiled(it)).filter(|it| it.common().reads_manifests()) {
+                Some(_) => format!("the manifests in {cluster}"),
+                None => cluster.clone(),
+            };
         let sentences = [
-            (true, format!("It is a copy of {} in {cluster}, made by rule {rule}.", mark.source)),
+            (true, format!("It is a copy of {} in {place}, made by rule {rule}.", mark.source)),
             (
                 !is_ours,
                 format!(

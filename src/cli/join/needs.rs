@@ -9,7 +9,7 @@ use kube::core::{ApiResource, GroupVersionKind};
 use super::args::JoinArgs;
 use super::rights::{Access, Rights, WHOLE_CLUSTER};
 use crate::cli::session::{self, Session, failed, namespace_kind};
-use crate::cli::{kinds, output};
+use crate::cli::{kinds, manifests, output};
 use crate::cluster::{Client, ErrorKind, Resource};
 use crate::object::{Key, Kind, StringMap};
 use crate::plan::rule::{Rule, Scope, TargetNamespaces};
@@ -109,7 +109,7 @@ impl Needs {
             is_selected |= is_source || is_target;
             for rule in bundle.rules() {
                 if is_source {
-                    let resource = look_up(session, spoke, &rule.kind).await?;
+                    let resource = look_up(session, spoke, rule, &rule.kind).await?;
                     self.add_kind(spoke, Access::Read, &resource, rule.source_scope()).await?;
                 }
                 if is_target {
@@ -117,7 +117,7 @@ impl Needs {
                 }
             }
             for check in bundle.health().filter(|_| is_target).iter().flat_map(|it| it.named()) {
-                let resource = look_up(session, spoke, &check.kind).await?;
+                let resource = look_up(session, spoke, rule, &check.kind).await?;
                 let scope = Scope::Namespaces([check.key.namespace.to_string()].into());
                 self.add_kind(spoke, Access::Read, &resource, scope).await?;
             }
@@ -135,7 +135,7 @@ impl Needs {
         let (observes, creates) =
             (rule.policy.observes, rule.policy.create_namespace && !rule.policy.observes);
         for kind in rule.target_kinds() {
-            let resource = look_up(session, spoke, kind).await?;
+            let resource = look_up(session, spoke, rule, kind).await?;
             self.add_kind(
                 spoke,
                 if observes { Access::Read } else { Access::Write },
@@ -199,7 +199,12 @@ fn rights_for(access: Access, resource: &Resource, namespace: &str) -> Rights {
 }
 
 /// RBAC can name a kind that does not exist yet, such as one whose CRD a rule will deliver.
-async fn look_up(session: &Session, spoke: &Client, kind: &Kind) -> Result<Arc<Resource>> {
+async fn look_up(
+    session: &Session,
+    spoke: &Client,
+    rule: &Rule,
+    kind: &Kind,
+) -> Result<Arc<Resource>> {
     for client in [spoke, &session.hub.client] {
         match client.resource(kind).await {
             Err(error) if error.kind == ErrorKind::KindMissing => {}
@@ -207,16 +212,28 @@ async fn look_up(session: &Session, spoke: &Client, kind: &Kind) -> Result<Arc<R
         }
     }
     let (group, name) = (kind.group_kind.group(), kind.group_kind.name());
-    let plural = ApiResource::from_gvk(&GroupVersionKind::gvk(group, &kind.version, name)).plural;
-    output::note(format_args!(
-        "warning: neither the spoke nor the hub has {kind}, so it is taken to be namespaced and called \
-         {plural}; if that is wrong, join again once the spoke has it"
-    ));
+    let manifests = manifests::in_hub(session, rule).await?;
+    let crds =
+        manifests.iter().filter(|it| it.kind.group_kind.name() == "CustomResourceDefinition");
+    let crd = crds
+        .map(|it| &it.body()["spec"])
+        .find(|it| it["group"] == group && it["names"]["kind"] == name);
+    let defined = crd.and_then(|it| {
+        Some((it["names"]["plural"].as_str()?.to_owned(), it["scope"] != "Cluster"))
+    });
+    let (plural, namespaced) = defined.unwrap_or_else(|| {
+        let plural = ApiResource::from_gvk(&GroupVersionKind::gvk(group, &kind.version, name)).plural;
+        output::note(format_args!(
+            "warning: neither the spoke nor the hub has {kind}, so it is taken to be namespaced and called \
+             {plural}; if that is wrong, join again once the spoke has it"
+        ));
+        (plural, true)
+    });
     let kind = kind.clone();
     Ok(Arc::new(Resource {
         kind,
         plural,
-        namespaced: true,
+        namespaced,
         has_status: true,
         can_create: true,
         can_watch: true,

@@ -35,7 +35,7 @@ It reads the live clusters with the daemon's own planner, and checks each write 
 server-side dry run. It changes nothing and needs no daemon. Secret values are masked.
 
 With -f it plans as if the files were applied to the hub, for the rules that they concern. A source in a \
-file replaces the hub's, and is first given the server's defaults by a dry run. A Cluster's labels and \
+file, or a ConfigMap or Secret of manifests, replaces the hub's, and is first given the server's defaults by a dry run. A Cluster's labels and \
 annotations replace the stored ones, except those of kubeferry itself; its spec is not taken.
 
 With --delete it shows which of a rule's copies would be deleted, taken over by another rule, or left \
@@ -132,14 +132,17 @@ async fn lay_over(
     let bundles: Vec<_> = rules.iter().filter_map(|rule| compiled(rule)).collect();
     let sound = || bundles.iter().flat_map(Bundle::rules).map(Arc::as_ref);
     let readers = || sound().filter(|rule| rule.from.selects(&hub.name, &hub.labels, true));
-    let read = Vec::from_iter(readers().map(|rule| rule.kind.group_kind.clone()));
+    let read = Vec::from_iter(readers().flat_map(|rule| match rule.manifests.as_slice() {
+        [] => vec![rule.kind.group_kind.clone()],
+        holders => holders.iter().map(|holder| holder.kind.clone()).collect(),
+    }));
     clusters.proposed_sources = proposal.sources(session, &read).await?;
 
     let reads_one = |rule: &&Rule| {
-        clusters
-            .proposed_sources
-            .iter()
-            .any(|source| source.kind.group_kind == rule.kind.group_kind)
+        clusters.proposed_sources.iter().any(|source| match rule.manifests.as_slice() {
+            [] => source.kind.group_kind == rule.kind.group_kind,
+            holders => holders.contains(&source.slot()),
+        })
     };
     let before = stored.iter().filter(|it| changed.iter().any(|new| new.key == it.key));
     let versions: Vec<_> = before.chain(&changed).collect();

@@ -16,7 +16,7 @@ use crate::cli::stored::as_stored;
 use crate::cluster::{WriteOptions, cluster_kind};
 use crate::daemon::rule_kind;
 use crate::names;
-use crate::object::{GroupKind, Kind, Object};
+use crate::object::{GroupKind, Object};
 
 #[derive(Default)]
 pub struct Proposal {
@@ -24,10 +24,6 @@ pub struct Proposal {
     rules: BTreeMap<String, Value>,
     clusters: Vec<Manifest>,
     others: Vec<Manifest>,
-}
-
-fn kind_of(manifest: &Manifest) -> Kind {
-    Kind::from_api_version(manifest.api_version(), manifest.kind())
 }
 
 pub fn find_stored<'a>(name: &str, rules: &'a [Arc<Object>]) -> Result<&'a Arc<Object>> {
@@ -58,8 +54,8 @@ impl Proposal {
             paths.is_empty() || !manifests.is_empty(),
             "the input holds no object; give -f the file of a rule, a Cluster or a source"
         );
-        let rest = manifests.into_iter().filter(|it| kind_of(it) != rule_kind());
-        let (clusters, others) = rest.partition(|it| kind_of(it) == cluster_kind());
+        let rest = manifests.into_iter().filter(|it| it.full_kind() != rule_kind());
+        let (clusters, others) = rest.partition(|it| it.full_kind() == cluster_kind());
         Ok(Self { rules, clusters, others })
     }
 
@@ -95,8 +91,8 @@ impl Proposal {
     /// The objects of the kinds that rules read in the hub.
     pub async fn sources(&self, session: &Session, read: &[GroupKind]) -> Result<Vec<Arc<Object>>> {
         let (hub, mut sources) = (&session.hub, Vec::new());
-        for manifest in self.others.iter().filter(|it| read.contains(&kind_of(it).group_kind)) {
-            let kind = kind_of(manifest);
+        for manifest in self.others.iter().filter(|it| read.contains(&it.full_kind().group_kind)) {
+            let kind = manifest.full_kind();
             let resource = hub.client.resource(&kind).await;
             let resource = resource
                 .map_err(|error| failed(format_args!("look up {kind} in the hub"), &error))?;

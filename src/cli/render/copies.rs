@@ -1,6 +1,7 @@
 //! Puts each object through each rule, with the daemon's own planner.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::Serialize;
 use serde_json::Value;
@@ -42,9 +43,10 @@ fn skipped(reason: impl Into<String>) -> Verdict {
     Verdict::Skipped { reasons: vec![reason.into()] }
 }
 
-pub fn of(rules: &[CheckedRule], objects: &[Object], scene: &Scene) -> Vec<Outcome> {
+/// `sources` has the objects for each of the rules.
+pub fn of(rules: &[CheckedRule], sources: &[Arc<[Arc<Object>]>], scene: &Scene) -> Vec<Outcome> {
     let (mut outcomes, mut owners) = (Vec::new(), Owners::new());
-    for checked in rules {
+    for (checked, objects) in rules.iter().zip(sources) {
         let rule = checked.bundle.common();
         if rule.suspend {
             output::note(format_args!(
@@ -59,7 +61,7 @@ pub fn of(rules: &[CheckedRule], objects: &[Object], scene: &Scene) -> Vec<Outco
             ));
         }
         let origin = scene.origin(checked);
-        for object in objects {
+        for object in objects.iter() {
             // With many rules, it is only noise that one of them reads another kind.
             let is_read =
                 |checked: &CheckedRule| checked.bundle.for_kind(&object.kind.group_kind).is_some();
@@ -178,6 +180,7 @@ impl Trial<'_> {
         let slot = Slot { kind: kind.group_kind, key };
         let way = Move {
             rule: &rule.name,
+            manifests: &rule.manifests,
             hub: &hub.identity,
             from: &origin.identity,
             to: &target.identity,

@@ -5,6 +5,7 @@ mod scene;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use anyhow::ensure;
 use clap::Args;
@@ -12,16 +13,22 @@ use serde_json::json;
 
 use self::copies::{Outcome, Verdict};
 use self::scene::Scene;
-use super::check::check;
-use super::input::{Input, check_stdin_is_read_once};
+use super::check::{CheckedRule, check};
+use super::input::{Input, Manifest, check_stdin_is_read_once};
+use super::manifests;
 use super::output::{self, OutputArgs, Style};
-use super::problem::refuse_any;
+use super::problem::{Problem, refuse_any};
+use super::stored::as_stored;
+use crate::object::Object;
 use crate::yaml;
 
 pub const AFTER_HELP: &str = "\
 Clusters and Namespaces in any of the files are what selectors and templates see; stand-ins take
 the place of those that are missing. The hub is the Cluster with status.type Local. The values of
 Secrets are masked. Exits with 1 if a rule is wrong or a copy fails.
+
+A rule with from.manifests reads those of its ConfigMaps and Secrets that are in any of the files.
+If none is, the files after --object are its manifests.
 
 Examples:
   kubeferry render -f rule.yaml --object config.yaml
@@ -57,13 +64,8 @@ pub fn run(arguments: &RenderArgs) -> anyhow::Result<ExitCode> {
     let objects = Input::read(&arguments.object, arguments.recursive);
     let checked = check(&setup.manifests);
     let mut problems = [setup.problems, objects.problems, checked.problems].concat();
-    let mut sources = Vec::new();
-    for manifest in &objects.manifests {
-        match super::stored::as_stored(manifest, arguments.namespace.as_deref()) {
-            Ok(source) => sources.push(source),
-            Err(problem) => problems.push(*problem),
-        }
-    }
+    let sources =
+        sources(&checked.rules, &setup.manifests, &objects.manifests, arguments, &mut problems);
     refuse_any(problems)?;
     ensure!(
         !checked.rules.is_empty(),
@@ -81,6 +83,32 @@ pub fn run(arguments: &RenderArgs) -> anyhow::Result<ExitCode> {
         outcomes.iter().filter(|outcome| matches!(outcome.verdict, Verdict::Failed { .. })).count();
     ensure!(failed == 0, "{failed} of {} failed", outcomes.len());
     Ok(ExitCode::SUCCESS)
+}
+
+/// The objects that each rule reads.
+fn sources(
+    rules: &[CheckedRule],
+    setup: &[Manifest],
+    objects: &[Manifest],
+    arguments: &RenderArgs,
+    problems: &mut Vec<Problem>,
+) -> Vec<Arc<[Arc<Object>]>> {
+    let all = Vec::from_iter(setup.iter().chain(objects));
+    let held = |checked: &CheckedRule| {
+        manifests::in_holders(checked.bundle.common(), &all)
+            .or_else(|| manifests::in_files(checked, objects))
+    };
+    let held = Vec::from_iter(rules.iter().map(held));
+    let mut stored = Vec::new();
+    for manifest in objects.iter().filter(|_| held.is_empty() || held.iter().any(Option::is_none)) {
+        match as_stored(manifest, arguments.namespace.as_deref()) {
+            Ok(source) => stored.push(Arc::new(source)),
+            Err(problem) => problems.push(*problem),
+        }
+    }
+    problems.extend(held.iter().flatten().flat_map(|held| held.problems.clone()));
+    let stored: Arc<[_]> = stored.into();
+    held.into_iter().map(|held| held.map_or(stored.clone(), |held| held.objects)).collect()
 }
 
 /// All but the copies is in comments, so the whole is a stream of manifests.

@@ -67,6 +67,9 @@ fn detail(view: &View, rule: &RuleView) -> String {
         orphaned.unwrap_or_default(),
         health(rule.counts).unwrap_or_default(),
     )];
+    if !rule.manifests.is_empty() {
+        sections[0] += &line(format!("Manifests: {}", rule.manifests.join(", ")));
+    }
     if !view.clusters.is_empty() {
         sections.push(clusters(view, Some(rule)) + &cluster_notes(view));
     }

@@ -67,6 +67,9 @@ pub struct RuleView {
     /// The names of the clusters that it selects, registered or not.
     pub from: Vec<String>,
     pub to: Vec<String>,
+    /// The ConfigMaps and Secrets of `from.manifests`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub manifests: Vec<String>,
     pub counts: Counts,
     pub clusters: Vec<ClusterCounts>,
     pub problems: Vec<ProblemRow>,
@@ -296,6 +299,11 @@ impl RuleView {
             message,
             from,
             to,
+            manifests: compiled
+                .iter()
+                .flat_map(|it| &it.manifests)
+                .map(ToString::to_string)
+                .collect(),
             counts: status.counts,
             clusters: status.clusters.clone(),
             is_current,

@@ -48,8 +48,8 @@ pub(super) struct Allocated {
 }
 
 impl Allocated {
-    pub fn of(source: &mut Value, kind: &GroupKind) -> Self {
-        Self::among(source, left_out::all(kind))
+    pub fn of(source: &mut Value, kind: &GroupKind, is_manifest: bool) -> Self {
+        Self::among(source, left_out::all(kind, is_manifest))
     }
 
     fn among(source: &mut Value, candidates: impl Iterator<Item = &'static Field>) -> Self {

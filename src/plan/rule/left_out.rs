@@ -56,8 +56,12 @@ const OF_EVERY_KIND: &[Field] = &[
     Field(ANNOTATIONS, "configsync.gke.io/resource-id", Always),
 ];
 
-pub fn all(kind: &GroupKind) -> impl Iterator<Item = &'static Field> {
-    [OF_EVERY_KIND, allocated(kind), filled_in(kind), unfit(kind)].into_iter().flatten()
+pub fn all(kind: &GroupKind, is_manifest: bool) -> impl Iterator<Item = &'static Field> {
+    // In a manifest, a port, an address, a node or a volume is its author's choice.
+    let is_chosen =
+        is_manifest && ["Service", "Pod", "PersistentVolumeClaim"].iter().any(|it| kind.is("", it));
+    let allocated = if is_chosen { &[] } else { allocated(kind) };
+    [OF_EVERY_KIND, allocated, filled_in(kind), unfit(kind)].into_iter().flatten()
 }
 
 /// What admission or an injector fills in, in the target as in the source. Taking such a value from a

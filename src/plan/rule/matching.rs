@@ -10,6 +10,7 @@ use super::selector::Selector;
 use super::syntax::MetadataMap;
 use crate::api;
 use crate::object::{Kind, Object, ObjectError, StringMap};
+use crate::plan::mask::holds_secrets;
 use crate::selection::{Scoped, Selection};
 
 /// How one part of a rule judges an object.
@@ -223,7 +224,7 @@ impl Test {
             }
             Self::Content(content) => source.value().map_or_else(
                 |error| error.to_string(),
-                |body| content.describe(body, source.kind.group_kind.is_secret()),
+                |body| content.describe(body, holds_secrets(body)),
             ),
             Self::Expression(_) => format!("the expression is {matched}"),
         }

@@ -6,6 +6,7 @@ mod content;
 mod edit;
 pub(super) mod error;
 pub(super) mod expression;
+mod holders;
 mod keys;
 mod kinds;
 mod left_out;
@@ -45,7 +46,7 @@ use super::ids::RuleId;
 use super::order::Group;
 use super::template::Template;
 use crate::api::{self, ResourceSyncRuleSpec};
-use crate::object::{Kind, Object, StringMap};
+use crate::object::{Kind, Object, Slot, StringMap};
 use crate::selection::Selections;
 
 /// A checked rule for one of its kinds, with its defaults applied.
@@ -54,6 +55,10 @@ pub struct Rule {
     /// The kind of its sources.
     pub kind: Kind,
     pub from: ClusterSet,
+    /// The hub's ConfigMaps and Secrets whose manifests are the sources, if the rule has such.
+    pub manifests: Vec<Slot>,
+    /// The kinds that those may hold: all that the rule lists.
+    pub manifest_kinds: Vec<Kind>,
     pub to: ClusterSet,
     pub namespaces: TargetNamespaces,
     pub suspend: bool,
@@ -99,8 +104,10 @@ impl Rule {
             (it.feature_name.clone(), labels)
         });
         let features = features.collect();
+        let manifests = holders::compile(spec.from.as_ref(), errors);
+        let must_narrow = spec.to.is_some() && manifests.is_empty();
         let entries = spec.rules.iter().enumerate().map(|(i, entry)| {
-            Entry::compile(entry, &kind, &format!("spec.rules[{i}]"), spec.to.is_some(), errors)
+            Entry::compile(entry, &kind, &format!("spec.rules[{i}]"), must_narrow, errors)
         });
         let entries: Vec<_> = entries.collect();
         let changes = entries
@@ -112,6 +119,8 @@ impl Rule {
             name: name.into(),
             kind,
             from: ClusterSet::sources(spec.from.as_ref(), errors),
+            manifest_kinds: holders::kinds(spec, &manifests),
+            manifests,
             to: ClusterSet::targets(spec.to.as_ref(), errors),
             namespaces: TargetNamespaces::compile(spec.to.as_ref(), errors),
             suspend: spec.suspend.unwrap_or(false),
@@ -160,6 +169,15 @@ impl Rule {
     pub fn group(&self) -> Group {
         let groups = self.target_kinds.iter().map(|kind| Group::of(&kind.group_kind));
         groups.min().unwrap_or(Group::Rest)
+    }
+
+    pub fn reads_manifests(&self) -> bool {
+        !self.manifests.is_empty()
+    }
+
+    /// Whether a source shows if a copy of this kind has a namespace. If not, the target must tell.
+    pub fn knows_scope_of(&self, copy: &Kind) -> bool {
+        copy.group_kind == self.kind.group_kind && !self.reads_manifests()
     }
 
     pub fn needs_features(&self) -> bool {
@@ -222,7 +240,9 @@ impl Rule {
     }
 
     fn skips(&self, source: &Object) -> bool {
-        skipped::reason(source).is_some()
+        // To write an object into the manifests is to name it.
+        !self.reads_manifests()
+            && skipped::reason(source).is_some()
             && !self.items().any(|item| item.has_name() && item.matches(source) != Ok(false))
     }
 

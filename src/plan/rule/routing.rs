@@ -106,10 +106,13 @@ impl ClusterSet {
         let Some(from) = from else {
             return Self { selector: Some(Selector::default()), ..Self::default() };
         };
+        if from.manifests.is_some() {
+            return Self { hub: true, ..Self::default() };
+        }
         let set = Self::new(from.local, &from.clusters, &from.cluster_selector, "from", errors);
         set.unwrap_or_else(|| {
             let remedy =
-                "give local, clusters or clusterSelector; `clusterSelector: {}` is every spoke";
+                "give local, clusters or clusterSelector, or else manifests; `clusterSelector: {}` is every spoke";
             errors.add("spec.from", Fault::new("it says nothing about clusters", remedy));
             Self::default()
         })

@@ -22,7 +22,7 @@ pub fn warnings(spec: &ResourceSyncRuleSpec, rule: &Rule) -> Vec<FieldError> {
     deletes_other_data(spec, rule, &mut found);
     if rule.kind.group_kind.is_secret() {
         exposes_secrets(rule, &rule.kind, &mut found);
-        for (item, written) in items(spec, rule) {
+        for (item, written) in items(spec, rule).filter(|_| !rule.reads_manifests()) {
             matches_special_secrets(item, written, &mut found);
         }
     }
@@ -66,7 +66,9 @@ fn copies_nothing(spec: &ResourceSyncRuleSpec, rule: &Rule, found: &mut Errors) 
     };
     let stays_as_it_is = rule.entries.iter().all(|entry| !entry.mutations.may_move)
         && rule.target_kinds().iter().all(|kind| kind.group_kind == rule.kind.group_kind);
-    if rule.from == rule.to && rule.to.is_one_cluster() && stays_in_namespace && stays_as_it_is {
+    let stays_in_cluster =
+        rule.from == rule.to && rule.to.is_one_cluster() && !rule.reads_manifests();
+    if stays_in_cluster && stays_in_namespace && stays_as_it_is {
         let cause = "every copy would be its own source, so the rule can copy nothing";
         let remedy = "name other clusters or namespaces in spec.to, or rename the copies";
         found.add("spec.from", Fault::new(cause, remedy));

@@ -16,7 +16,13 @@ fn skip_reason(
     slot.key.name = name.into();
     source.skip_reason(
         &slot,
-        Move { rule: rule_name, hub: &identity("hub"), from: &identity(from), to: &identity(to) },
+        Move {
+            rule: rule_name,
+            manifests: &[],
+            hub: &identity("hub"),
+            from: &identity(from),
+            to: &identity(to),
+        },
     )
 }
 

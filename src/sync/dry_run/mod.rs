@@ -107,6 +107,9 @@ impl DryRun {
             // only in its next step.
             if settled && was_settled && !proposed.is_empty() {
                 let runs = subjects.iter().filter_map(|subject| subject.run.as_ref());
+                for manifests in runs.clone().filter_map(Run::manifests) {
+                    manifests.propose(proposed, &engine.fleet());
+                }
                 for controller in runs.flat_map(Run::controllers_in_hub) {
                     proposed.iter().for_each(|source| controller.propose(source));
                 }
@@ -161,6 +164,13 @@ impl DryRun {
         let subject = self.subjects.iter().find(|subject| *subject.rule.key.name == *rule);
         let run = subject.and_then(|subject| subject.run.as_ref());
         run.zip(from).map(|(run, from)| run.skips(from, source)).unwrap_or_default()
+    }
+
+    /// The objects in a rule's manifests, as far as they could be read.
+    pub fn manifests(&self, rule: &str) -> Arc<[Arc<Object>]> {
+        let subject = self.subjects.iter().find(|subject| *subject.rule.key.name == *rule);
+        let manifests = subject.and_then(|subject| subject.run.as_ref()?.manifests());
+        manifests.map(|manifests| manifests.objects()).unwrap_or_default()
     }
 
     /// All that a rule would do. Claims are tried only where `only` accepts their slot and source.

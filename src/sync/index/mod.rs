@@ -90,7 +90,7 @@ impl SourceIndex {
         let tables = entries.iter().filter_map(|entry| entry.sources.get(cluster)).flatten();
         tables
             .map(|table| table.rule.clone())
-            .filter(|rule| rule.kind.group_kind == *kind)
+            .filter(|rule| rule.kind.group_kind == *kind && !rule.reads_manifests())
             .collect()
     }
 }

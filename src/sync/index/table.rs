@@ -95,14 +95,16 @@ impl SourceTable {
     /// The namespace of each feed.
     pub fn namespaces(&self) -> Vec<Option<String>> {
         match &self.scope {
-            Scope::All => vec![None],
-            Scope::Namespaces(names) => names.iter().cloned().map(Some).collect(),
+            Scope::Namespaces(names) if !self.rule.reads_manifests() => {
+                names.iter().cloned().map(Some).collect()
+            }
+            _ => vec![None],
         }
     }
 
     /// Whether the rule's selectors can hide an object with this key from its feeds.
     pub fn may_leave_out(&self, key: &Key) -> bool {
-        !self.rule.selections.is_everything_in(&key.namespace)
+        !self.rule.reads_manifests() && !self.rule.selections.is_everything_in(&key.namespace)
     }
 
     pub fn ask_for_frozen(&self) {

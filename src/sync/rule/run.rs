@@ -24,7 +24,7 @@ use crate::sync::fleet::{FleetView, MemberView};
 use crate::sync::index::RunState;
 use crate::sync::shared::Shared;
 use crate::sync::signals::{Repairs, Signals};
-use crate::sync::source::{ControllerHandle, Skip};
+use crate::sync::source::{ControllerHandle, Manifests, Skip};
 use crate::sync::target::{HealthWatch, Ledger, Ledgers};
 
 const LATE_WRITE_POLL: Duration = Duration::from_millis(250);
@@ -165,6 +165,10 @@ impl Run {
 
     pub(in crate::sync) fn controllers_in_hub(&self) -> &[ControllerHandle] {
         self.sources.as_ref().map_or(&[], Sources::controllers_in_hub)
+    }
+
+    pub(in crate::sync) fn manifests(&self) -> Option<&Arc<Manifests>> {
+        self.sources.as_ref()?.manifests()
     }
 
     /// Every problem in the tally.

@@ -19,7 +19,7 @@ use crate::sync::ids::ContextId;
 use crate::sync::index::{RunEntry, RunState, SourceTable};
 use crate::sync::shared::Shared;
 use crate::sync::signals::Signals;
-use crate::sync::source::{self, ControllerHandle, RunContext, Skip, Target};
+use crate::sync::source::{self, ControllerHandle, Manifests, RunContext, Skip, Target};
 
 /// A ClusterFeature's `featureName` and labels.
 type Feature = (String, StringMap);
@@ -44,6 +44,8 @@ struct SourceCluster {
     features_health: Health,
     /// Empty while the cluster lacks a feature.
     controllers: Vec<ControllerHandle>,
+    /// What the controllers read in place of the cluster.
+    manifests: Option<Arc<Manifests>>,
 }
 
 impl Sources {
@@ -84,13 +86,17 @@ impl Sources {
             known.has_stand_in = fleet.has_stand_in(&rule.from, cluster);
             if !known.has_features(rule) {
                 known.controllers.clear();
+                known.manifests = None;
             } else if known.controllers.is_empty() {
+                known.manifests = Manifests::start(&self.bundle, cluster, &self.signals);
+                let manifests = known.manifests.as_ref();
                 known.controllers.reserve_exact(self.bundle.rules().len());
                 for rule in self.bundle.rules() {
                     let (shared, signals, others) =
                         (&self.shared, &self.signals, &known.controllers);
-                    let controller =
-                        ControllerHandle::start(shared, signals, rule, cluster, &context, others);
+                    let controller = ControllerHandle::start(
+                        shared, signals, rule, cluster, &context, others, manifests,
+                    );
                     known.controllers.push(controller);
                 }
                 if self.kind_lost_in.contains(&cluster.key) {
@@ -101,6 +107,7 @@ impl Sources {
             } else if is_new {
                 known.controllers.iter().for_each(|controller| controller.follow(&context));
             }
+            known.manifests.iter().for_each(|manifests| manifests.refresh(fleet));
         }
         let tables = |(key, known): (&ClusterKey, &SourceCluster)| {
             (key.clone(), known.tables().cloned().collect())
@@ -133,6 +140,10 @@ impl Sources {
             // One kind that is broken says nothing of the others.
             census.listing |= feeds.iter().any(Health::is_listing);
             let health = Health::worst([features].into_iter().chain(&feeds));
+            let health = match &known.manifests {
+                Some(manifests) => manifests.explain(health, &mut census.unread),
+                None => health,
+            };
             census.note(&known.cluster, &health, !known.has_stand_in);
         }
     }
@@ -158,6 +169,10 @@ impl Sources {
 
     pub fn controllers_in_hub(&self) -> &[ControllerHandle] {
         self.by_key.get(&ClusterKey::Hub).map_or(&[], |known| &known.controllers)
+    }
+
+    pub fn manifests(&self) -> Option<&Arc<Manifests>> {
+        self.by_key.get(&ClusterKey::Hub)?.manifests.as_ref()
     }
 
     pub fn kind_lost_in(&self) -> ShortNames {
@@ -208,6 +223,7 @@ impl SourceCluster {
             features,
             features_health: Health::Live,
             controllers: Vec::new(),
+            manifests: None,
         }
     }
 

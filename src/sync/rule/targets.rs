@@ -412,9 +412,7 @@ impl TargetCluster {
     fn cluster_scoped(&self, bundle: &Bundle) -> Vec<GroupKind> {
         let is_made_from_another = |kind: &Kind| {
             let mut rules = bundle.rules().iter();
-            rules.any(|rule| {
-                rule.kind.group_kind != kind.group_kind && rule.target_kinds().contains(kind)
-            })
+            rules.any(|rule| !rule.knows_scope_of(kind) && rule.target_kinds().contains(kind))
         };
         let others = self.feeds.iter().filter(|(area, _)| is_made_from_another(&area.kind));
         let resources =

@@ -8,6 +8,7 @@ use futures_util::{StreamExt, stream};
 
 use super::controller::Match;
 use super::frozen;
+use super::manifests::Manifests;
 use crate::cluster::{ApiError, Client, ErrorKind, Subscription};
 use crate::object::{Key, Object};
 use crate::plan::deletion::MAX_READ_AGE;
@@ -30,6 +31,8 @@ pub struct Confirmer {
     pub cluster: ClusterKey,
     pub client: Arc<Client>,
     pub subscriptions: Arc<[Subscription]>,
+    /// What is read in place of the cluster.
+    pub manifests: Option<Arc<Manifests>>,
 }
 
 impl Confirmer {
@@ -63,9 +66,14 @@ impl Confirmer {
     /// Reads discovery once, and leaves the wish for a check standing if that fails.
     async fn check_crd(&self) {
         let (began, kind) = (Instant::now(), &self.table.rule.kind);
-        let error = match self.client.resource_afresh(kind).await {
-            Ok(resource) if resource.can_create => None,
-            Ok(_) => Some(ApiError::new(
+        let is_served = match self.manifests {
+            // No CRD can take a manifest with it.
+            Some(_) => Ok(true),
+            None => self.client.resource_afresh(kind).await.map(|resource| resource.can_create),
+        };
+        let error = match is_served {
+            Ok(true) => None,
+            Ok(false) => Some(ApiError::new(
                 ErrorKind::KindMissing,
                 format!("the CRD of {kind} is being deleted"),
             )),
@@ -91,12 +99,41 @@ impl Confirmer {
 
     async fn read(&self, key: Key) {
         let began = Instant::now();
+        let found = match &self.manifests {
+            Some(manifests) => self.find_in_manifests(manifests, &key, began).await,
+            None => self.find_in_cluster(&key).await,
+        };
+        let published = &mut *self.table.published.lock();
+        published.wants_reads.remove(&key);
+        published.reads.insert(key, Read { began, ended: Instant::now(), found });
+        self.signals.wake.notify_one();
+    }
+
+    async fn find_in_manifests(&self, manifests: &Manifests, key: &Key, since: Instant) -> Found {
+        let rule = &self.table.rule;
+        let is_source = |object: &Arc<Object>| {
+            (&object.kind, &object.key) == (&rule.kind, key)
+                && !matches!(Match::of(rule, object), Match::No)
+        };
+        match manifests.confirm(since).await {
+            Ok(Some(objects)) if !objects.iter().any(is_source) => {
+                Found::NoSource { matched_by: Arc::default() }
+            }
+            Ok(_) => {
+                self.subscriptions.iter().for_each(Subscription::relist);
+                self.doubt(key, None)
+            }
+            Err(error) => self.doubt(key, Some(&error)),
+        }
+    }
+
+    async fn find_in_cluster(&self, key: &Key) -> Found {
         let resource = self.table.published.lock().resource.clone();
         let answer = match resource {
-            Some(resource) => self.client.get(&resource, &key).await,
+            Some(resource) => self.client.get(&resource, key).await,
             None => Err(ApiError::unavailable("the sources have not been listed")),
         };
-        let found = match answer {
+        match answer {
             Ok(None) => Found::NoSource { matched_by: Arc::default() },
             Ok(Some(object)) if matches!(Match::of(&self.table.rule, &object), Match::No) => {
                 self.unmatched(&object).await
@@ -108,14 +145,10 @@ impl Confirmer {
             }
             Ok(Some(_)) => {
                 self.subscriptions.iter().for_each(Subscription::relist);
-                self.doubt(&key, None)
+                self.doubt(key, None)
             }
-            Err(error) => self.doubt(&key, Some(&error)),
-        };
-        let published = &mut *self.table.published.lock();
-        published.wants_reads.remove(&key);
-        published.reads.insert(key, Read { began, ended: Instant::now(), found });
-        self.signals.wake.notify_one();
+            Err(error) => self.doubt(key, Some(&error)),
+        }
     }
 
     fn is_selected(&self, object: &Object) -> bool {

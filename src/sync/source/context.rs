@@ -25,7 +25,7 @@ pub struct Target {
     pub cluster: Arc<MemberView>,
     pub ledger: Arc<Ledger>,
     pub namespaces: NamespaceSet,
-    /// The cluster-scoped kinds that the rule turns sources into.
+    /// The cluster-scoped kinds that the rule turns sources into, or reads from manifests.
     pub cluster_scoped: Vec<GroupKind>,
 }
 

@@ -9,6 +9,7 @@ use super::context::RunContext;
 use super::controller::Controller;
 use super::earlier::Earlier;
 use super::inbox::{FeedEvent, Inbox};
+use super::manifests::Manifests;
 use super::placement::Claims;
 use crate::cluster::{Query, Subscription};
 use crate::object::Object;
@@ -37,6 +38,7 @@ impl ControllerHandle {
         from: &Arc<MemberView>,
         context: &Arc<RunContext>,
         others: &[Self],
+        manifests: Option<&Arc<Manifests>>,
     ) -> Self {
         let (table, inbox) = (Arc::new(SourceTable::new(rule.clone())), Arc::new(Inbox::default()));
         let claims = Arc::new(Claims::new(table.controller));
@@ -47,7 +49,10 @@ impl ControllerHandle {
             let query = Query { namespace, selections, ..Query::all(rule.kind.clone()) };
             from.client().subscribe(query, inbox.observer(index))
         };
-        let subscriptions: Arc<[_]> = namespaces.iter().enumerate().map(subscribe).collect();
+        let subscriptions: Arc<[_]> = match manifests {
+            Some(manifests) => manifests.supply(&rule.kind, &inbox),
+            None => namespaces.iter().enumerate().map(subscribe).collect(),
+        };
         let confirmer = Confirmer {
             shared: shared.clone(),
             signals: signals.clone(),
@@ -55,6 +60,7 @@ impl ControllerHandle {
             cluster: from.key.clone(),
             client: from.client().clone(),
             subscriptions: subscriptions.clone(),
+            manifests: manifests.cloned(),
         };
         let mut controller = Controller::new(
             table.clone(),
@@ -81,7 +87,8 @@ impl ControllerHandle {
 
     /// Hands the controller an object as if its watch had shown it.
     pub fn propose(&self, source: &Arc<Object>) {
-        if source.kind.group_kind == self.table.rule.kind.group_kind {
+        let rule = &self.table.rule;
+        if source.kind.group_kind == rule.kind.group_kind && !rule.reads_manifests() {
             self.inbox.push(0, FeedEvent::Changed(source.clone()));
         }
     }

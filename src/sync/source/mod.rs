@@ -7,6 +7,7 @@ mod earlier;
 mod frozen;
 mod handle;
 mod inbox;
+mod manifests;
 mod placement;
 mod skip;
 #[cfg(test)]
@@ -14,4 +15,5 @@ mod tests;
 
 pub use context::{RunContext, Target};
 pub use handle::ControllerHandle;
+pub use manifests::Manifests;
 pub use skip::{Skip, skips};

@@ -44,12 +44,17 @@ pub fn place(
             return Placement::Failed(Diagnosis::of_field(Reason::MutationFailed, &error));
         }
     };
-    if kind.group_kind != rule.kind.group_kind && target.cluster_scoped.contains(&kind.group_kind) {
+    if !rule.knows_scope_of(&kind) && target.cluster_scoped.contains(&kind.group_kind) {
         key.namespace = Arc::default();
     }
     let slot = Slot { kind: kind.group_kind.clone(), key };
-    let way =
-        Move { rule: &rule.name, hub: &fleet.hub.identity, from: &from.identity, to: &to.identity };
+    let way = Move {
+        rule: &rule.name,
+        manifests: &rule.manifests,
+        hub: &fleet.hub.identity,
+        from: &from.identity,
+        to: &to.identity,
+    };
     if let Some(reason) = source.skip_reason(&slot, way) {
         return Placement::Skipped(reason);
     }

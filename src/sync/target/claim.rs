@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
+use serde_json::Value;
 use tokio::time::Instant;
 
 use crate::object::{Key, Kind, Slot};
 use crate::plan::desired::{Desired, Terms};
+use crate::plan::mask::holds_secrets;
 use crate::plan::ownership::Claimant;
 use crate::plan::rule::{FieldError, Route, Rule};
 use crate::plan::source::Source;
@@ -54,6 +56,12 @@ impl Claim {
     /// It wins no slot, and is only compared.
     pub fn observes(&self) -> bool {
         self.pair.rule.policy.observes
+    }
+
+    /// The source, if its values are secret.
+    pub fn secret_source(&self) -> Option<Value> {
+        let may_be = self.source.slot.kind.is_secret() || self.pair.rule.reads_manifests();
+        may_be.then(|| serde_json::from_str(&self.source.json).ok()).flatten().filter(holds_secrets)
     }
 
     /// The first claimant gets a free slot.

@@ -12,9 +12,6 @@ pub async fn without_stored_values(
     kind: ErrorKind,
     text: String,
 ) -> String {
-    if !resource.kind.group_kind.is_secret() {
-        return text;
-    }
     // A webhook may answer with any code, but a cluster that is down is not asked once more.
     let is_refusal = matches!(kind, ErrorKind::Invalid | ErrorKind::Forbidden);
     if !Denial::of(&text).map_or(is_refusal, Denial::saw_the_object) {
@@ -23,6 +20,7 @@ pub async fn without_stored_values(
     let stored: Result<_, ApiError> = client.get(resource, key).await;
     match stored.as_ref().ok().and_then(|stored| stored.as_ref()?.value().ok()) {
         Some(stored) => Mask::of(&[stored]).text(&text),
+        None if !resource.kind.group_kind.is_secret() => text,
         None => {
             "the server refused, in words that may quote the Secret; `get` on it lets them be shown"
                 .into()

@@ -53,7 +53,9 @@ impl Writer<'_> {
             _ => None,
         };
         let stored = self.snapshot.resource.as_ref().filter(|_| self.current.is_some());
-        if let Some(((kind, diagnosis), resource)) = failure.zip(stored) {
+        if let Some(((kind, diagnosis), resource)) =
+            failure.zip(stored).filter(|_| self.replaces_secrets())
+        {
             let (client, cause) = (&self.ledger.client, std::mem::take(&mut diagnosis.cause));
             diagnosis.cause =
                 Box::pin(without_stored_values(client, resource, &self.slot.key, kind, cause))
@@ -78,7 +80,14 @@ impl Writer<'_> {
                 .map_err(|error| self.halt(error, &Value::Null))?,
         };
         if resource.namespaced == self.slot.key.namespace.is_empty() {
-            return Err(Halt::Permanent(wrong_scope(&resource)));
+            // The claim is about to be placed anew, now that this target has told the kind's scope.
+            let is_news = !resource.namespaced && self.claim.pair.rule.reads_manifests();
+            let diagnosis = wrong_scope(&resource);
+            return Err(if is_news {
+                Halt::Awaiting(diagnosis.into())
+            } else {
+                Halt::Permanent(diagnosis)
+            });
         }
         let copy = self.snapshot.observed.as_ref().and_then(Observed::copy);
         let is_foreign = title == Title::Adoption || copy.is_some_and(|copy| copy.adopted);

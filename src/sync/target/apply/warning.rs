@@ -34,7 +34,7 @@ impl Writer<'_> {
         let cause = match warnings {
             [] => return None,
             // Admission saw the values that the write replaced, and those cannot be read to be masked.
-            _ if self.slot.kind.is_secret() && title != Title::Vacant => {
+            _ if title != Title::Vacant && self.replaces_secrets() => {
                 "the server warns, in words that may quote the Secret's former values".into()
             }
             _ => format!("the server warns: {}", self.masked(&warnings.join("; "), sent)),

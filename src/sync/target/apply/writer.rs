@@ -165,10 +165,14 @@ impl<'a> Writer<'a> {
 
     /// The server's message without the values of the source or of what was sent.
     pub(super) fn masked(&self, message: &impl ToString, sent: &Value) -> String {
-        let source = &self.claim.source;
-        let source =
-            source.slot.kind.is_secret().then(|| serde_json::from_str(&source.json).ok()).flatten();
-        Mask::of(&[sent, &source.unwrap_or(Value::Null)]).text(&message.to_string())
+        Mask::of(&[sent, &self.claim.secret_source().unwrap_or_default()])
+            .text(&message.to_string())
+    }
+
+    /// Whether the copy's former values are secret.
+    pub(super) fn replaces_secrets(&self) -> bool {
+        self.slot.kind.is_secret()
+            || self.claim.pair.rule.reads_manifests() && self.claim.secret_source().is_some()
     }
 
     pub(super) fn halt(&self, error: ApiError, sent: &Value) -> Halt {

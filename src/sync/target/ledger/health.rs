@@ -90,6 +90,5 @@ impl Ledger {
 
 /// The status of a copy that was made from a Secret may quote its values.
 fn without_secrets(text: &str, source: &Source) -> String {
-    let secret = source.slot.kind.is_secret().then(|| serde_json::from_str(&source.json).ok());
-    Mask::of(&[&secret.flatten().unwrap_or_default()]).text(text)
+    Mask::of(&[&serde_json::from_str(&source.json).unwrap_or_default()]).text(text)
 }

@@ -116,7 +116,14 @@ impl SlotSnapshot {
     ) -> Option<(Purpose, Facts<'a>)> {
         let (stray, observed, copy) = (self.stray.as_ref()?, self.observed.as_ref()?, self.copy()?);
         // The heir is the first claimant that is not frozen.
-        let heir = self.claims.iter().map(|(claim, _)| claim.claimant()).find(|it| !it.frozen);
+        let heir = self.claims.iter().map(|(claim, _)| claim).find(|it| !it.source.frozen);
+        // A manifest is its own rule's source alone, whatever its name.
+        let is_manifest = heir
+            .map(|it| &it.pair.rule)
+            .into_iter()
+            .chain(&stray.rule)
+            .any(|it| it.reads_manifests());
+        let heir = heir.filter(|_| !is_manifest).map(Claim::claimant);
         let purpose = match self.claims.is_empty() {
             true => Purpose::Collect,
             false => {

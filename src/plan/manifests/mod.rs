@@ -1,0 +1,11 @@
+//! Manifests: the objects in files, and in the ConfigMaps and Secrets that `from.manifests` names.
+
+mod contents;
+mod file;
+mod problem;
+#[cfg(test)]
+mod tests;
+
+pub use contents::{Contents, Holder};
+pub use file::{Manifest, ManifestFile};
+pub use problem::Problem;
