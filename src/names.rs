@@ -26,6 +26,18 @@ pub const UNELECTED: &str = "kubeferry.io/unelected";
 /// Annotation on a CRD: the release that generated it.
 pub const CRD_RELEASE: &str = "kubeferry.io/release";
 
+/// Annotations on a source of a self-service rule, which choose where its copies go.
+pub const TO_CLUSTERS: &str = "kubeferry.io/to-clusters";
+pub const TO_CLUSTER_SELECTOR: &str = "kubeferry.io/to-cluster-selector";
+pub const TO_NAMESPACES: &str = "kubeferry.io/to-namespaces";
+pub const TO_NAMESPACE_SELECTOR: &str = "kubeferry.io/to-namespace-selector";
+/// Annotation on a Namespace: those whose objects it takes by self-service.
+pub const ACCEPT_FROM: &str = "kubeferry.io/accept-from";
+
+/// The daemon's namespace, unless a flag names another.
+pub const DEFAULT_NAMESPACE: &str = "cluster-registry";
+/// Where `join` makes its account.
+pub const SPOKE_NAMESPACE: &str = "kubeferry-system";
 /// Label on the objects that `join` makes: the ID of the hub, after which the account is named.
 pub const JOINED: &str = "kubeferry.io/joined";
 /// Annotation on the Secret that `join` makes: its `--server`, which a later `join` keeps.

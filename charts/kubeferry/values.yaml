@@ -55,6 +55,19 @@ cloudLogin:
 # Credential programs that kubeconfigs in Secrets may run. They must be in the image or in a volume.
 allowExecPlugins: []
 
+# A rule with which teams share their own Secrets and ConfigMaps by annotation. See docs/teams.md.
+selfService:
+  enabled: false
+  # Namespaces with the same value of this label accept each other's objects. If empty, those with the same name do.
+  teamLabel: ""
+  # For the objects of one namespace together.
+  maxCopies: 5000
+  # Whether copies may go to spokes, and whether objects in spokes may be shared.
+  toSpokes: true
+  fromSpokes: false
+  # Grants only the right to tell teams by Events, for a self-service rule of your own.
+  events: false
+
 # A further Deployment for each entry, which runs the rules labelled kubeferry.io/shard=NAME.
 # An entry is a name, or {name, replicas, resources, flags}.
 shards: []

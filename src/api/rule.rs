@@ -89,6 +89,10 @@ impl ResourceSyncRuleSpec {
             })
     }
 
+    pub(crate) fn self_service(&self) -> Option<&SelfService> {
+        self.to.as_ref()?.self_service.as_ref()
+    }
+
     /// The paths of the fields in use that release 0.1.0 would pass over. That release fails a rule
     /// with `kinds`, and so cannot run one without them.
     pub(crate) fn fields_that_need_kinds(&self) -> Vec<String> {
@@ -100,6 +104,7 @@ impl ResourceSyncRuleSpec {
             ("spec.policy.onConflict", policy.on_conflict == Some(OnConflict::Own)),
             ("spec.policy.holdDeletions", policy.hold_deletions.is_some()),
             ("spec.policy.cascade", policy.cascade.is_some()),
+            ("spec.to.selfService", self.self_service().is_some()),
         ];
         let mut paths: Vec<String> =
             fields.iter().filter(|it| it.1).map(|it| it.0.into()).collect();
@@ -195,6 +200,24 @@ pub struct Targets {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(transform = validation::selector)]
     pub namespace_selector: Option<LabelSelector>,
+    /// Lets each source choose, by annotations, among these clusters and namespaces. A namespace must consent to its copies.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub self_service: Option<SelfService>,
+}
+
+/// How teams share their own objects.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct SelfService {
+    /// Namespaces with the same value of this label consent to each other. Without it, those with the same name do.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 317))]
+    pub team_label: Option<String>,
+    /// How many copies the sources of one namespace may have together. The default is 5000.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1))]
+    pub max_copies: Option<i64>,
 }
 
 /// Which objects to copy, and how to change them.

@@ -1,5 +1,7 @@
 //! What the daemon reports about a rule, and the little that it remembers there.
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -113,6 +115,9 @@ pub struct Counts {
     /// Those that have failed.
     #[serde(skip_serializing_if = "is_zero")]
     pub unhealthy: i64,
+    /// With selfService: copies that teams asked for and did not get. They leave the rule Ready.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub rejected: i64,
     /// Clusters of the rule that are paused. What is behind there is in no other count of copies.
     #[serde(skip_serializing_if = "is_zero")]
     pub paused: i64,
@@ -253,6 +258,12 @@ pub struct Deletions {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(extend("format" = "date-time"))]
     pub recent_time: Option<String>,
+    /// With selfService: the source namespaces, as `CLUSTER/NAMESPACE`, whose deletions are held. If a hold has none, it is of all.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub held_in: Vec<String>,
+    /// With selfService: `recent` for each of the 100 source namespaces that have the most.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub recent_in: BTreeMap<String, i64>,
     /// Source clusters, written as in `footprint`, that lost the kind's CRD. Deletions inferred from them are held.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub kind_lost_in: Vec<String>,
@@ -260,7 +271,8 @@ pub struct Deletions {
 
 impl Deletions {
     pub(crate) fn same_count(&self, other: &Self) -> bool {
-        (self.recent, &self.recent_time) == (other.recent, &other.recent_time)
+        (self.recent, &self.recent_time, &self.recent_in)
+            == (other.recent, &other.recent_time, &other.recent_in)
     }
 
     fn is_empty(&self) -> bool {

@@ -52,12 +52,27 @@ pub(super) fn spec(schema: &mut Schema) {
             "message": "manifests need spec.kinds; write `kinds: [{group: ..., version: ..., kind: ...}]` in place of groupVersionKind",
         },
         {
+            "rule": "!has(self.to) || !has(self.to.selfService) || has(self.kinds)",
+            "fieldPath": ".to.selfService",
+            "message": "selfService needs spec.kinds; write `kinds: [{group: ..., version: ..., kind: ...}]` in place of groupVersionKind",
+        },
+        {
+            "rule": "!has(self.to) || !has(self.to.selfService) || !has(self.policy) || !has(self.policy.onConflict) || self.policy.onConflict == 'Skip'",
+            "fieldPath": ".policy.onConflict",
+            "message": "Adopt and Own cannot go with selfService: a team could overwrite another's object",
+        },
+        {
+            "rule": "!has(self.to) || !has(self.to.selfService) || !has(self.policy) || !has(self.policy.createNamespace) || !self.policy.createNamespace",
+            "fieldPath": ".policy.createNamespace",
+            "message": "createNamespace cannot go with selfService: a namespace must exist to consent",
+        },
+        {
             "rule": "!has(self.to) || has(self.from)",
             "fieldPath": ".from",
             "message": "a rule with `to` must say `from`; `from: {local: true}` reads from the hub",
         },
         {
-            "rule": format!("!has(self.to) || {reads_manifests} || {every_match_is_narrow}"),
+            "rule": format!("!has(self.to) || {reads_manifests} || has(self.to.selfService) || {every_match_is_narrow}"),
             "fieldPath": ".rules",
             "message": "in a rule with `to`, no match may select every object; narrow it, or say `expression: \"true\"` if you mean it",
         },

@@ -18,6 +18,8 @@ pub enum Action {
     Conflict,
     Waiting,
     Failed,
+    /// A team asked for it, and does not get it.
+    Rejected,
     Frozen,
     /// It would stay, with no rule to keep it in step.
     Orphan,
@@ -35,6 +37,7 @@ impl Action {
             Self::Conflict => "conflict",
             Self::Waiting => "waiting",
             Self::Failed => "failed",
+            Self::Rejected => "rejected",
             Self::Frozen => "frozen",
             Self::Orphan => "orphan",
             Self::InSync => "in sync",
@@ -43,7 +46,7 @@ impl Action {
 
     /// Whether the daemon has something to do, or cannot do it.
     pub fn is_difference(self) -> bool {
-        !matches!(self, Self::Frozen | Self::Orphan | Self::InSync)
+        !matches!(self, Self::Rejected | Self::Frozen | Self::Orphan | Self::InSync)
     }
 
     pub fn style(self) -> Style {
@@ -51,7 +54,7 @@ impl Action {
             Self::Create | Self::InSync => Style::Good,
             Self::Update | Self::Recreate | Self::Held | Self::Waiting => Style::Warning,
             Self::Delete | Self::Conflict | Self::Failed => Style::Bad,
-            Self::Frozen | Self::Orphan => Style::Faint,
+            Self::Rejected | Self::Frozen | Self::Orphan => Style::Faint,
         }
     }
 }
@@ -91,6 +94,7 @@ impl CopyRow {
             Step::Frozen => (Action::Frozen, None, String::new()),
             Step::Conflict(diagnosis) => (Action::Conflict, Some(diagnosis), String::new()),
             Step::Waiting(diagnosis) => (Action::Waiting, Some(diagnosis), String::new()),
+            Step::Rejected(diagnosis) => (Action::Rejected, Some(diagnosis), String::new()),
             Step::Failed(diagnosis) => (Action::Failed, Some(diagnosis), String::new()),
         };
         let Problem { reason, cause, remedy, .. } =

@@ -17,7 +17,7 @@ use crate::cluster::{
     WriteOptions, connect_hub,
 };
 use crate::daemon::crds::{self, CrdError};
-use crate::daemon::{rule_kind, values};
+use crate::daemon::{lease_kind, rule_kind, values};
 use crate::names;
 use crate::object::{Key, Kind, Object, StringMap};
 use crate::plan::bundle::Bundle;
@@ -221,10 +221,20 @@ impl Clusters {
 
     pub async fn dry_run(&self, rules: &[Arc<Object>], wanted: impl Fn(&str) -> bool) -> DryRun {
         let progress = Progress::start("Reading clusters");
-        DryRun::take(self.fleet.clone(), rules, &self.proposed_sources, wanted, |done, all| {
-            progress.set(done, all)
-        })
-        .await
+        let (fleet, namespace) = (self.fleet.clone(), self.daemon_namespace(rules).await);
+        let report = |done, all| progress.set(done, all);
+        DryRun::take(fleet, namespace, rules, &self.proposed_sources, wanted, report).await
+    }
+
+    /// Where the daemon's Lease is, if a rule needs to know. Failing that, the default.
+    pub async fn daemon_namespace(&self, rules: &[Arc<Object>]) -> Arc<str> {
+        let mut namespace = Arc::from(names::DEFAULT_NAMESPACE);
+        if rules.iter().any(|rule| rule.body()["spec"]["to"]["selfService"].is_object()) {
+            let query = Query { labels: Some(names::DAEMON.into()), ..Query::all(lease_kind()) };
+            let mut note = |lease: Object| namespace = lease.key.namespace;
+            _ = self.now().hub.client.list(&query, &mut note).await;
+        }
+        namespace
     }
 }
 

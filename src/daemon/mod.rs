@@ -15,6 +15,7 @@ mod rule_status;
 mod rule_task;
 mod rules;
 mod settings;
+mod source_events;
 
 pub use lease::{RENEWAL_INTERVAL, lease_kind};
 pub use logging::{one_line, start as start_logging};

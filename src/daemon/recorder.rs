@@ -1,4 +1,4 @@
-//! Kubernetes Events about one of our own objects.
+//! Kubernetes Events about a rule, a Cluster or a source.
 
 use std::collections::HashMap;
 
@@ -13,7 +13,7 @@ use crate::plan::digest::Digest;
 /// Where Kubernetes keeps the Events of cluster-scoped objects.
 const NAMESPACE: &str = "default";
 
-/// The cluster-scoped object that an Event is about.
+/// The object that an Event is about.
 pub struct Subject<'a> {
     pub kind: &'a Kind,
     pub name: &'a str,
@@ -31,20 +31,40 @@ pub struct Event {
     body: Value,
 }
 
+/// Whether it is a warning, its reason and its message.
+type Words<'a> = (bool, &'a str, &'a str);
+
 impl Recorder {
     pub fn event(&mut self, subject: Subject, warning: bool, reason: &str, message: &str) -> Event {
-        let (Subject { kind, name, uid }, now) = (subject, Timestamp::now());
-        let (first, count) = self.series.entry(reason.into()).or_insert((now, 0));
+        let (first, count) = self.series.entry(reason.into()).or_insert((Timestamp::now(), 0));
         *count = count.saturating_add(1);
+        let series = Digest::of(&(subject.uid, reason, first.to_string()));
+        Event::new(subject, "", series, (warning, reason, message), (*first, *count))
+    }
+}
+
+impl Event {
+    /// The one Event of a rule on an object, which replaces what that rule said before.
+    pub fn latest(subject: Subject, namespace: &str, rule: &str, words: Words) -> Self {
+        let series = Digest::of(&(subject.uid, rule));
+        Self::new(subject, namespace, series, words, (Timestamp::now(), 1))
+    }
+
+    /// `namespace` is the subject's, and empty if it has none.
+    fn new(
+        Subject { kind, name, uid }: Subject,
+        namespace: &str,
+        series: Digest,
+        (warning, reason, message): Words,
+        (first, count): (Timestamp, u32),
+    ) -> Self {
         let stem = name[..name.floor_char_boundary(200)].trim_end_matches(['.', '-']);
-        let key = Key::new(
-            NAMESPACE,
-            &format!("{stem}.{}", Digest::of(&(uid, reason, first.to_string())).short()),
-        );
-        let body = json!({
+        let home = if namespace.is_empty() { NAMESPACE } else { namespace };
+        let key = Key::new(home, &format!("{stem}.{}", series.short()));
+        let mut body = json!({
             "apiVersion": "v1",
             "kind": "Event",
-            "metadata": {"namespace": NAMESPACE, "name": key.name},
+            "metadata": {"namespace": home, "name": key.name},
             "involvedObject": {"apiVersion": kind.api_version(), "kind": kind.group_kind.name(), "name": name, "uid": uid},
             "type": if warning { "Warning" } else { "Normal" },
             "reason": reason,
@@ -52,22 +72,23 @@ impl Recorder {
             "source": {"component": names::MANAGER},
             "count": count,
             "firstTimestamp": format!("{first:.0}"),
-            "lastTimestamp": format!("{now:.0}"),
+            "lastTimestamp": format!("{:.0}", Timestamp::now()),
         });
-        Event { key, body }
+        if !namespace.is_empty() {
+            body["involvedObject"]["namespace"] = namespace.into();
+        }
+        Self { key, body }
     }
-}
 
-impl Event {
     /// Status already says it, so an Event that is lost is not sent again.
     pub async fn send(self, hub: &Client) {
-        let sent: Result<_, ApiError> = async {
-            let resource = hub.resource(&Kind::new("", "v1", "Event")).await?;
-            hub.apply(&resource, &self.key, &self.body, WriteOptions::default()).await
-        }
-        .await;
-        if let Err(error) = sent {
+        if let Err(error) = self.try_send(hub).await {
             tracing::debug!("cannot record an Event: {error}");
         }
+    }
+
+    pub async fn try_send(self, cluster: &Client) -> Result<(), ApiError> {
+        let resource = cluster.resource(&Kind::new("", "v1", "Event")).await?;
+        cluster.apply(&resource, &self.key, &self.body, WriteOptions::default()).await.map(drop)
     }
 }

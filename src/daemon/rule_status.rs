@@ -162,7 +162,7 @@ fn readiness(report: &Report) -> Verdict {
         verdict(true, "NoSourceSelected", "no cluster fits spec.from and spec.clusterFeatureMatch")
     } else if targets == 0 {
         verdict(true, "NoTargetSelected", "no cluster fits spec.to")
-    } else if in_sync + frozen + paused == 0 {
+    } else if in_sync + frozen + paused + report.counts.rejected == 0 {
         verdict(
             true,
             "NothingMatched",
@@ -171,6 +171,7 @@ fn readiness(report: &Report) -> Verdict {
     } else {
         let exceptions = [
             (frozen, format!("{} frozen", copies(frozen))),
+            (report.counts.rejected, format!("{} rejected", copies(report.counts.rejected))),
             (orphaned, format!("{} without a source", copies(orphaned))),
             (
                 paused,
@@ -340,6 +341,7 @@ pub fn export(rule: &str, status: &Status) {
         ("orphaned", orphaned),
         ("missing", missing),
         ("drifted", drifted),
+        ("rejected", status.counts.rejected),
     ];
     let Counts { healthy, progressing, unhealthy, .. } = status.counts;
     let health = [healthy, progressing, unhealthy].map(i64::unsigned_abs);

@@ -7,11 +7,13 @@ use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until};
+use tokio_util::task::AbortOnDropHandle;
 
 use super::crds::Recheck;
 use super::events::Events;
 use super::rule_status;
 use super::rules::rule_kind;
+use super::source_events;
 use crate::api::{Deletions, ResourceSyncRuleStatus};
 use crate::cluster::{ApiError, Backoff, Client, ErrorKind, WriteOptions};
 use crate::object::Object;
@@ -77,6 +79,7 @@ struct RuleTask {
     /// The watch showed another spec at no newer version. It may lag, or the hub was restored, and a read tells.
     heard_older: bool,
     events: Events,
+    source_events: Option<AbortOnDropHandle<()>>,
 }
 
 /// Ends when the rule is deleted or leaves this shard.
@@ -174,6 +177,7 @@ impl RuleTask {
             last_resync: None,
             heard_older: false,
             events: Events::default(),
+            source_events: None,
             rule,
             stored,
         }
@@ -219,6 +223,9 @@ impl RuleTask {
             }
             let (engine, name) = (&self.context.engine, (*self.rule.key.name).into());
             self.run = engine.start(&name, &self.intent, self.memory.clone(), self.run.take());
+            let writes = matches!(&self.intent, Intent::Sync(it) if !it.common().policy.observes);
+            let requests = self.run.as_ref().and_then(Run::requests).filter(|_| writes);
+            self.source_events = requests.map(|it| source_events::start(name, it.clone()));
             self.open_gate();
         } else if let Some(run) = self.run.as_ref().filter(|_| wants_resync) {
             run.resync();
@@ -261,10 +268,12 @@ impl RuleTask {
             Due::At(when) => return Ok(Some(when)),
             Due::Now => status,
             Due::MemoryOnly => {
-                let Deletions { recent, recent_time, kind_lost_in, .. } = status.deletions;
+                let Deletions { recent, recent_time, recent_in, kind_lost_in, .. } =
+                    status.deletions;
                 let deletions = Deletions {
                     recent,
                     recent_time,
+                    recent_in,
                     kind_lost_in,
                     ..self.stored.deletions.clone()
                 };

@@ -38,6 +38,7 @@ pub async fn reconcile(
         object_burst: settings.object_burst,
         resync_interval: settings.resync_interval,
         log_writes: settings.log_writes,
+        daemon_namespace: settings.namespace.as_str().into(),
         effect: Effect::Real,
     };
     let engine = Arc::new(Engine::new(fleet.borrow_and_update().clone(), options));

@@ -41,7 +41,7 @@ pub struct Settings {
     #[arg(long)]
     pub dump_config: bool,
     /// The namespace of Leases and of the Secrets that register clusters
-    #[arg(long, short, default_value = "cluster-registry", value_parser = values::dns_label)]
+    #[arg(long, short, default_value = crate::names::DEFAULT_NAMESPACE, value_parser = values::dns_label)]
     pub namespace: String,
     /// Create or upgrade the CRDs at start; newer ones are left alone
     #[arg(long)]

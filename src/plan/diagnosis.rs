@@ -40,8 +40,10 @@ pub enum Reason {
     Paused,
     Progressing,
     ReferenceMissing,
+    Rejected,
     Terminating,
     Throttled,
+    TooManyCopies,
     TooManyHops,
     Unauthorized,
     Unhealthy,
@@ -72,9 +74,13 @@ pub fn is_outage(word: &str) -> bool {
 
 /// Whether a problem's reason names something that leaves a rule Ready.
 pub fn is_intended(word: &str) -> bool {
-    [Reason::Credential, Reason::Frozen, Reason::Orphaned, Reason::Warning]
-        .iter()
-        .any(|reason| reason.is(word))
+    is_refusal(word)
+        || [Reason::Frozen, Reason::Orphaned, Reason::Warning].iter().any(|reason| reason.is(word))
+}
+
+/// Whether a problem's reason says that a source is rightly not copied.
+pub fn is_refusal(word: &str) -> bool {
+    [Reason::Credential, Reason::Rejected, Reason::TooManyCopies].iter().any(|it| it.is(word))
 }
 
 /// Whether a problem's reason is about an object's health, and not about a write.

@@ -1,6 +1,7 @@
 //! The guard against mass deletion. It sees only inferred deletions: those that no watch showed.
 
-use std::collections::{HashMap, HashSet};
+use std::cmp::Reverse;
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
@@ -9,6 +10,12 @@ use super::digest::Digest;
 use crate::api::Deletions;
 
 const WINDOW: SignedDuration = SignedDuration::from_mins(10);
+/// How many groups status names.
+const MAX_STORED_GROUPS: usize = 100;
+
+/// Deletions that count and are held together: under `selfService` those of one source namespace,
+/// and otherwise all of a rule's, which is None.
+pub type Group = Option<Arc<str>>;
 
 /// Why a deletion is held however few there are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -24,6 +31,7 @@ pub struct Candidate {
     /// The copy's uid.
     pub uid: Arc<str>,
     pub suspicion: Option<Suspicion>,
+    pub group: Group,
 }
 
 /// What the guard is asked.
@@ -42,14 +50,21 @@ pub struct Guard {
     /// The digest of the held set. A hold lasts even when the set shrinks below the limit, or the
     /// last few sources to return would lose their copies.
     held: Option<String>,
+    /// The groups that the hold is of. Without any it is of all.
+    held_in: BTreeSet<Arc<str>>,
+    /// The pending deletions of the other groups.
+    spared: HashMap<Arc<str>, Arc<str>>,
     spent_approval: Option<String>,
     approved: HashSet<Arc<str>>,
     /// When each deletion was let through.
-    released: HashMap<Arc<str>, Timestamp>,
+    released: HashMap<Arc<str>, (Timestamp, Group)>,
     /// How many an earlier process let through, and when it last did.
     inherited: Option<(usize, Timestamp)>,
     /// The same for status. It changes only with a release, so that status is quiet at rest.
     recent: Option<(usize, Timestamp)>,
+    /// The shares of those two counts.
+    inherited_in: HashMap<Arc<str>, usize>,
+    recent_in: HashMap<Arc<str>, usize>,
 }
 
 impl Guard {
@@ -57,12 +72,30 @@ impl Guard {
         let count = stored.recent.and_then(|count| usize::try_from(count).ok());
         let recent = count.zip(stored.recent_time.as_ref().and_then(|time| time.parse().ok()));
         let (held, spent_approval) = (stored.held_digest.clone(), stored.spent_approval.clone());
-        Self { held, spent_approval, inherited: recent, recent, ..Self::default() }
+        let shares = stored.recent_in.iter();
+        let recent_in: HashMap<_, _> =
+            shares.map(|(it, count)| (it.as_str().into(), (*count).max(0) as usize)).collect();
+        Self {
+            held,
+            held_in: stored.held_in.iter().map(|group| group.as_str().into()).collect(),
+            spent_approval,
+            inherited: recent,
+            recent,
+            inherited_in: recent_in.clone(),
+            recent_in,
+            ..Self::default()
+        }
     }
 
     pub fn store(&self) -> Deletions {
+        let mut shares = Vec::from_iter(&self.recent_in);
+        shares.sort_by_key(|(group, count)| (Reverse(**count), *group));
+        shares.truncate(MAX_STORED_GROUPS);
+        let held_in = self.held_in.iter().filter(|_| self.held_in.len() <= MAX_STORED_GROUPS);
         Deletions {
             held_digest: self.held.clone(),
+            held_in: held_in.map(ToString::to_string).collect(),
+            recent_in: shares.iter().map(|(it, count)| (it.to_string(), **count as i64)).collect(),
             spent_approval: self.spent_approval.clone(),
             recent: self.recent.and_then(|(count, _)| count.try_into().ok()),
             recent_time: self.recent.map(|(_, time)| format!("{time:.0}")),
@@ -73,8 +106,9 @@ impl Guard {
     /// Starts, keeps or ends the hold.
     pub fn review(&mut self, review: &Review<'_>) {
         let is_recent = |time: Timestamp| review.now.duration_since(time) < WINDOW;
-        self.released.retain(|_, time| is_recent(*time));
+        self.released.retain(|_, (time, _)| is_recent(*time));
         self.inherited = self.inherited.filter(|(_, time)| is_recent(*time));
+        self.inherited_in.retain(|_, _| self.inherited.is_some());
         if review.complete && !self.approved.is_empty() {
             // An approval does not outlive its set: a source that returns and goes again is new.
             let pending: HashSet<&str> =
@@ -83,33 +117,65 @@ impl Guard {
         }
         let open: Vec<&Candidate> =
             review.pending.iter().filter(|c| !self.approved.contains(&c.uid)).collect();
-        if open.is_empty() {
-            if review.complete {
-                self.held = None;
+        let groups = self.groups_to_hold(&open, review.limit);
+        let (held, spared): (Vec<&Candidate>, Vec<_>) =
+            open.iter().partition(|candidate| groups.contains(&candidate.group));
+        self.spared =
+            spared.iter().filter_map(|it| Some((it.uid.clone(), it.group.clone()?))).collect();
+        if held.is_empty() {
+            if review.complete && (open.is_empty() || self.held.is_some()) {
+                (self.held, self.held_in) = Default::default();
                 self.spent_approval =
                     review.approval.map(str::to_owned).or(self.spent_approval.take());
             }
             return;
         }
-        let fresh =
-            open.iter().filter(|candidate| !self.released.contains_key(&candidate.uid)).count();
-        let too_many = fresh + self.recent_count() > review.limit;
-        if self.held.is_none()
-            && !too_many
-            && open.iter().all(|candidate| candidate.suspicion.is_none())
-        {
-            return;
+        // A group that is out of sight stays held.
+        if review.complete || !self.holds_all() {
+            self.held_in.retain(|_| !review.complete);
+            self.held_in.extend(groups.into_iter().flatten());
         }
-        let mut uids: Vec<&Arc<str>> = open.iter().map(|candidate| &candidate.uid).collect();
+        let mut uids: Vec<&Arc<str>> = held.iter().map(|candidate| &candidate.uid).collect();
         uids.sort();
         let digest = Digest::of(&(&self.spent_approval, &uids)).to_string();
         if review.approval == Some(&digest) {
             let mut approved = std::mem::take(&mut self.approved);
             approved.extend(uids.into_iter().cloned());
-            *self = Self { spent_approval: Some(digest), approved, ..Self::default() };
+            let spared = std::mem::take(&mut self.spared);
+            *self = Self { spent_approval: Some(digest), approved, spared, ..Self::default() };
         } else {
             self.held = Some(digest);
         }
+    }
+
+    fn groups_to_hold(&self, open: &[&Candidate], limit: usize) -> HashSet<Group> {
+        let (mut counts, mut groups) = (HashMap::<&Group, usize>::new(), HashSet::new());
+        let (in_all, by_group) = (self.recent_count(), self.recent_by_group());
+        for Candidate { uid, suspicion, group } in open {
+            let recent = |group: &Arc<str>| by_group.get(group).copied().unwrap_or_default();
+            let count =
+                counts.entry(group).or_insert_with(|| group.as_ref().map_or(in_all, recent));
+            *count = count.saturating_add((!self.released.contains_key(uid)).into());
+            let was_held = self.holds_all()
+                || self.held.is_some() && group.as_ref().is_none_or(|it| self.held_in.contains(it));
+            if was_held || *count > limit || suspicion.is_some() {
+                groups.insert(group.clone());
+            }
+        }
+        groups
+    }
+
+    fn holds_all(&self) -> bool {
+        self.held.is_some() && self.held_in.is_empty()
+    }
+
+    fn recent_by_group(&self) -> HashMap<Arc<str>, usize> {
+        let mut counts = self.inherited_in.clone();
+        for group in self.released.values().filter_map(|(_, group)| group.clone()) {
+            let count = counts.entry(group).or_default();
+            *count = count.saturating_add(1);
+        }
+        counts
     }
 
     fn recent_count(&self) -> usize {
@@ -121,7 +187,7 @@ impl Guard {
     }
 
     pub fn holds(&self, uid: &str) -> bool {
-        self.held.is_some() && !self.approved.contains(uid)
+        self.held.is_some() && !self.approved.contains(uid) && !self.spared.contains_key(uid)
     }
 
     /// Whether a deletion was approved, or has been counted.
@@ -136,8 +202,12 @@ impl Guard {
 
     /// Counts a deletion that is about to be made.
     pub fn release(&mut self, uid: &Arc<str>, now: Timestamp) {
-        if !self.approved.contains(uid) && self.released.insert(uid.clone(), now).is_none() {
+        let group = self.spared.get(uid).cloned();
+        if !self.approved.contains(uid)
+            && self.released.insert(uid.clone(), (now, group.clone())).is_none()
+        {
             self.recent = Some((self.recent_count(), now));
+            self.recent_in = group.map(|_| self.recent_by_group()).unwrap_or_default();
         }
     }
 }
@@ -151,7 +221,18 @@ mod tests {
     }
 
     fn candidates(uids: &str) -> Vec<Candidate> {
-        uids.chars().map(|uid| Candidate { uid: uid.to_string().into(), suspicion: None }).collect()
+        // Capitals are of one source namespace, and digits of another.
+        let group = |uid: char| match uid {
+            'A'..='Z' => Some("web".into()),
+            '0'..='9' => Some("shop".into()),
+            _ => None,
+        };
+        let candidate = |uid: char| Candidate {
+            uid: uid.to_string().into(),
+            suspicion: None,
+            group: group(uid),
+        };
+        uids.chars().map(candidate).collect()
     }
 
     /// Reviews one candidate a letter against a limit of two, and gives the held digest.
@@ -206,9 +287,29 @@ mod tests {
     }
 
     #[test]
+    fn each_source_namespace_has_its_own_limit_and_hold_also_after_a_restart() {
+        let mut guard = Guard::default();
+        assert_eq!(review(&mut guard, "AB12", None, 0), None);
+        let digest = review(&mut guard, "ABC12", None, 0);
+        assert!(guard.holds("A") && !guard.holds("1"));
+        ["1", "2"].iter().for_each(|uid| guard.release(&(*uid).into(), minute(0)));
+        assert_eq!(review(&mut guard, "ABC", None, 0), digest, "the other's are not in the set");
+        for guard in [guard.clone(), Guard::restore(&guard.store())] {
+            for (at, is_held) in [(9, true), (10, false)] {
+                let mut guard = guard.clone();
+                review(&mut guard, "A3", None, at);
+                assert_eq!((guard.holds("A"), guard.holds("3")), (true, is_held), "minute {at}");
+            }
+            assert_eq!(review(&mut guard.clone(), "3", None, 10), None, "its sources are back");
+            assert!(review(&mut guard.clone(), "a", None, 10).is_some(), "selfService was removed");
+        }
+    }
+
+    #[test]
     fn one_suspicious_deletion_is_held() {
         let mut guard = Guard::default();
-        let pending = [Candidate { uid: "a".into(), suspicion: Some(Suspicion::FormerId) }];
+        let pending =
+            [Candidate { uid: "a".into(), suspicion: Some(Suspicion::FormerId), group: None }];
         guard.review(&Review {
             pending: &pending,
             complete: true,

@@ -93,11 +93,12 @@ pub fn compile(object: &Object, spec: &Value) -> Result<Bundle, Vec<Diagnosis>> 
     let only_pulls = rule.to.is_only_hub()
         && spec.policy.as_ref().is_none_or(|policy| policy.cascade != Some(true))
         && rule.policy.on_conflict == OnConflict::Skip
+        && rule.self_service.is_none()
         && !rule.from.includes_hub();
     if object.arrived_by_sync() && !only_pulls {
         return Err(vec![Diagnosis::new(
             Reason::ArrivedBySync,
-            "this rule was copied here from another cluster, so it may only pull into the hub, and may not adopt, cascade or read manifests",
+            "this rule was copied here from another cluster, so it may only pull into the hub, and may not adopt, cascade, read manifests or offer selfService",
             "to run it here, create it in this cluster under another name, without its owner label and annotations",
         )]);
     }

@@ -1,6 +1,6 @@
 //! Who gets a slot: the rules that keep us from touching what is not ours.
 
-use super::deletion::{Keep, Verdict};
+use super::deletion::{Cause, Keep, Verdict};
 use super::diagnosis::{Diagnosis, Reason};
 use super::ids::{Identity, RuleId};
 use super::observed::{MarkedCopy, Observed, Occupant, Owner};
@@ -14,6 +14,8 @@ pub struct Claimant<'a> {
     pub source: &'a Slot,
     /// Its rule says `onConflict: Adopt`.
     pub adopts: bool,
+    /// A team chose the slot, so it gets nothing there that would otherwise stay.
+    pub is_requested: bool,
     pub frozen: bool,
 }
 
@@ -76,19 +78,23 @@ pub fn award(
                 .owner
                 .relayed_from
                 .as_ref()
-                .and_then(|origin| first(&|c| c.cluster.is(origin)));
+                .and_then(|origin| first(&|c| !c.is_requested && c.cluster.is(origin)));
             let owner = claimants.iter().position(|claimant| claimant.made(copy));
             // A frozen or terminating copy gets an heir only to be reported as such, below.
             let is_free = matches!(
                 handover,
                 Some(Verdict::Go(_) | Verdict::Keep(Keep::Frozen | Keep::Terminating))
             );
-            let heir = || first(&|_| is_free);
+            let would_stay = copy.adopted
+                || matches!(handover, Some(Verdict::Go(it)) if it.cause() == Cause::RuleGone);
+            let may_inherit =
+                |c: &Claimant<'_>| !(c.is_requested && would_stay) || c.is_source_of(copy);
+            let heir = || first(&|c| is_free && may_inherit(c));
             let frozen_owner = owner.filter(|index| claimants[*index].frozen);
             frozen_owner.or(origin).or(owner).or_else(heir).map(|index| (index, Title::Marked))
         }
         // Only the cluster that was really read counts: a source's own labels grant nothing.
-        Occupant::Predecessors(origin) => first(&|claimant| claimant.cluster.is(origin))
+        Occupant::Predecessors(origin) => first(&|c| !c.is_requested && c.cluster.is(origin))
             .map(|index| (index, Title::Predecessors))
             .or_else(adopter),
         Occupant::Unmarked => adopter(),

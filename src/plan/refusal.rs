@@ -72,6 +72,10 @@ pub fn is_denial(message: &str) -> bool {
     says(message, &["denied the request", "denied request"])
 }
 
+pub fn is_past_quota(message: &str) -> bool {
+    says(message, &["exceeded quota"])
+}
+
 /// Whether we sent a field that the target does not know. Any write but an apply would drop it.
 pub fn has_unknown_field(message: &str) -> bool {
     message.starts_with("failed to create typed patch object") && says(message, &[UNDECLARED])

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::cluster::{Client, Fleet, Member};
 use crate::object::{Key, Object};
 use crate::plan::ids::{ClusterKey, Identity};
-use crate::plan::rule::{ClusterSet, ClusterView};
+use crate::plan::rule::{ClusterFacts, ClusterSet, ClusterView};
 use crate::plan::source::{Source, is_marked_as_credential};
 
 /// One cluster.
@@ -41,6 +41,10 @@ impl MemberView {
 
     pub fn is_identified(&self) -> bool {
         !self.identity.id.is_empty()
+    }
+
+    pub fn facts(&self) -> ClusterFacts<'_> {
+        ClusterFacts { name: &self.name, is_hub: self.member.is_hub, labels: &self.member.labels }
     }
 
     pub fn is_in(&self, set: &ClusterSet) -> bool {

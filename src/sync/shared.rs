@@ -22,6 +22,8 @@ pub struct Options {
     pub resync_interval: Duration,
     /// Log every write, and not only those that overwrite what someone else made.
     pub log_writes: bool,
+    /// It never consents to a self-service copy.
+    pub daemon_namespace: Arc<str>,
     /// In a dry run no queue is served, and no write is stored.
     pub effect: Effect,
 }

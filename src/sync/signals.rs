@@ -1,12 +1,13 @@
 //! What every part of one run shares.
 
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
+use super::requests::Requests;
 use super::tally::Tally;
 
 pub struct Signals {
@@ -15,6 +16,8 @@ pub struct Signals {
     /// Asks for the run's next step.
     pub wake: Arc<Notify>,
     pub tally: Arc<Tally>,
+    /// Set from the start if the rule has `selfService`.
+    pub requests: OnceLock<Arc<Requests>>,
     /// The run has changed a copy.
     pub wrote: AtomicBool,
     /// A feature or a namespace came or went.
@@ -37,6 +40,7 @@ impl Signals {
             stop,
             wake,
             tally,
+            requests: OnceLock::new(),
             wrote: false.into(),
             reshaped: true.into(),
             repairs: Mutex::default(),

@@ -10,6 +10,7 @@ use super::ids::TicketId;
 use crate::api::{ClusterCounts, Problem};
 use crate::object::Slot;
 use crate::plan::diagnosis::{Diagnosis, Reason};
+use crate::plan::refusal;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum State {
@@ -45,6 +46,27 @@ impl State {
         }
     }
 
+    /// The problem, if under `selfService` it is a team's to mend and no fault of the rule.
+    pub fn rejection(&self) -> Option<Diagnosis> {
+        let why = self.diagnosis()?;
+        let is_teams = match (self, why.reason) {
+            (Self::Failed(_), Reason::Forbidden) => {
+                refusal::is_denial(&why.cause) || refusal::is_past_quota(&why.cause)
+            }
+            (Self::Failed(_) | Self::Conflicting(_) | Self::Withheld(_), _) => true,
+            (_, reason) => matches!(
+                reason,
+                Reason::NamespaceMissing | Reason::NamespaceTerminating | Reason::Terminating
+            ),
+        };
+        let (reason, remedy) = match why.reason {
+            Reason::Credential | Reason::TooManyCopies => (why.reason, &*why.remedy),
+            Reason::Conflict => (Reason::Rejected, "delete that object, or rename the source"),
+            _ => (Reason::Rejected, &*why.remedy),
+        };
+        is_teams.then(|| Diagnosis::new(reason, &why.cause, remedy))
+    }
+
     /// What status says of a copy in this state, if it names it.
     fn report(&self) -> Option<&Arc<Diagnosis>> {
         static FROZEN: LazyLock<Arc<Diagnosis>> = LazyLock::new(|| Arc::new(Diagnosis::frozen()));
@@ -72,11 +94,19 @@ struct Sums {
     in_sync: i64,
     backlog: Backlog,
     queued: i64,
+    /// None unless the rule has `selfService`.
+    rejected: Option<i64>,
     by_reason: BTreeMap<Reason, BTreeMap<Place, Arc<Diagnosis>>>,
 }
 
 impl Sums {
     fn enter(&mut self, state: &State, cluster: &Arc<str>, place: Option<&Place>, change: i64) {
+        if let Some(rejected) = &mut self.rejected
+            && let Some(rejection) = state.rejection()
+        {
+            *rejected += change;
+            return self.list(Some(&Arc::new(rejection)), place, change);
+        }
         let mut add = |count: fn(&mut ClusterCounts) -> &mut i64| {
             let counts = self.backlog.entry(cluster.clone()).or_default();
             *count(counts) += change;
@@ -97,7 +127,11 @@ impl Sums {
         if *state == State::Queued {
             self.queued += change;
         }
-        if let Some((diagnosis, place)) = state.report().zip(place) {
+        self.list(state.report(), place, change);
+    }
+
+    fn list(&mut self, diagnosis: Option<&Arc<Diagnosis>>, place: Option<&Place>, change: i64) {
+        if let Some((diagnosis, place)) = diagnosis.zip(place) {
             let diagnoses = self.by_reason.entry(diagnosis.reason).or_default();
             if change > 0 {
                 diagnoses.insert(place.clone(), diagnosis.clone())
@@ -111,6 +145,7 @@ impl Sums {
 pub struct Totals {
     pub in_sync: i64,
     pub backlog: Backlog,
+    pub rejected: i64,
     /// Workers have yet to look at some copies.
     pub busy: bool,
     /// The first few of each reason.
@@ -120,6 +155,11 @@ pub struct Totals {
 impl Tally {
     pub fn new(wake: Arc<Notify>) -> Self {
         Self { sums: Mutex::default(), wake }
+    }
+
+    /// Call it before the first ticket. See [`State::rejection`].
+    pub fn count_rejections(&self) {
+        self.sums.lock().rejected = Some(0);
     }
 
     /// Gives the `most` problems of each reason, and none of the clusters that are `left_out`.
@@ -136,6 +176,7 @@ impl Tally {
         Totals {
             in_sync: sums.in_sync,
             backlog: sums.backlog.clone(),
+            rejected: sums.rejected.unwrap_or_default(),
             busy: sums.queued > 0,
             problems: sums.by_reason.values().map(sample).collect(),
         }

@@ -70,6 +70,7 @@ impl Fixture {
             object_burst: 1,
             resync_interval: Duration::ZERO,
             log_writes: false,
+            daemon_namespace: "cluster-registry".into(),
             effect: Effect::Real,
         };
         let shared = Shared::new(Arc::new(fleet), options);

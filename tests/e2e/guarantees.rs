@@ -16,7 +16,7 @@ fn every_promise_names_a_test_and_every_named_test_exists() {
     assert_eq!(missing, [""; 0], "docs/contributing.md names tests that do not exist");
     let titles = PROMISES.lines().filter_map(|line| line.strip_prefix("## "));
     let promises: Vec<_> = titles.filter(|title| title.starts_with(char::is_numeric)).collect();
-    assert_eq!(promises.len(), 9);
+    assert_eq!(promises.len(), 10);
     for promise in promises {
         let list = lists.split("\n### ").find(|list| list.starts_with(promise));
         assert!(list.is_some_and(|list| cited(list).next().is_some()), "no test for {promise}");

@@ -56,6 +56,7 @@ mod shards;
 mod simulated;
 mod startup;
 mod takeover;
+mod teams;
 mod upgrade;
 mod validate_agrees;
 mod verdicts;

@@ -271,6 +271,11 @@ impl Inquiry<'_> {
             for candidate in candidates {
                 self.judge(&mut account, rule, dry_run, &plan, (candidate.0, &candidate.1));
             }
+            if rule.self_service.is_some() && account.checks.iter().all(|check| check.passed) {
+                let detail = "no source asks for this namespace by name, and a glob or a selector \
+                              picks only those that consent";
+                account.check("spec.to.selfService", false, detail.into());
+            }
             // What the rule makes of a source with this name, under another.
             account.add_copies(
                 elsewhere.into_iter().filter(|it| it.source.is_some()).take(MOST_CANDIDATES),
@@ -386,7 +391,8 @@ async fn namesakes(member: &Member, rule: &Rule, key: &Key) -> Result<Vec<Object
             same => found.extend(same.ok().flatten()),
         }
     }
-    let keeps_namespace = matches!(rule.namespaces, TargetNamespaces::OfSource);
+    let keeps_namespace =
+        matches!(rule.namespaces, TargetNamespaces::OfSource) && rule.self_service.is_none();
     let namespaces = match rule.source_scope() {
         _ if !resource.namespaced || keeps_namespace && !found.is_empty() => Vec::new(),
         Scope::All => vec![None],

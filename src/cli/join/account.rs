@@ -15,7 +15,7 @@ use crate::object::{Key, Kind, Object};
 use crate::{api, names};
 
 /// Not kube-system, which some providers close to writes.
-const NAMESPACE: &str = "kubeferry-system";
+const NAMESPACE: &str = crate::names::SPOKE_NAMESPACE;
 
 fn rule_on(name: &str, group: &str, resource: &str, verb: &str) -> Value {
     let mut rule = rule(group, resource, &[verb]);

@@ -92,7 +92,7 @@ pub struct JoinArgs {
     #[arg(long, value_name = "URL", value_parser = server)]
     pub server: Option<String>,
     /// The hub's namespace for the Secret; best the daemon's own
-    #[arg(short, long, default_value = "cluster-registry", value_parser = values::dns_label)]
+    #[arg(short, long, default_value = crate::names::DEFAULT_NAMESPACE, value_parser = values::dns_label)]
     #[arg(env = "KUBEFERRY_NAMESPACE", hide_env_values = true)]
     pub namespace: String,
     /// How long to wait for the daemon to reach the cluster; 0 does not wait

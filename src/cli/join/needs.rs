@@ -112,6 +112,10 @@ impl Needs {
                     let resource = look_up(session, spoke, rule, &rule.kind).await?;
                     self.add_kind(spoke, Access::Read, &resource, rule.source_scope()).await?;
                 }
+                if is_source && rule.self_service.is_some() && !rule.policy.observes {
+                    let events = look_up(session, spoke, &Kind::new("", "v1", "Event")).await?;
+                    self.add_kind(spoke, Access::Record, &events, rule.source_scope()).await?;
+                }
                 if is_target {
                     self.add_target(session, spoke, rule).await?;
                 }
@@ -144,7 +148,8 @@ impl Needs {
             )
             .await?;
         }
-        if creates || matches!(rule.namespaces, TargetNamespaces::Selected(_)) {
+        let selects = matches!(rule.namespaces, TargetNamespaces::Selected(_));
+        if creates || selects || rule.self_service.is_some() {
             self.rights.allow_named(Access::Read, "", "namespaces", WHOLE_CLUSTER);
         }
         if creates {

@@ -15,18 +15,21 @@ pub const WHOLE_CLUSTER: &str = "";
 pub enum Access {
     Write,
     Read,
+    Record,
     Create,
     Escalate,
     Bind,
 }
 
 impl Access {
-    const ALL: [Self; 5] = [Self::Write, Self::Read, Self::Create, Self::Escalate, Self::Bind];
+    const ALL: [Self; 6] =
+        [Self::Write, Self::Read, Self::Record, Self::Create, Self::Escalate, Self::Bind];
 
     fn verbs(self) -> &'static [&'static str] {
         match self {
             Self::Write => &WRITE,
             Self::Read => &READ,
+            Self::Record => &["create", "patch"],
             Self::Create => &["create"],
             Self::Escalate => &["escalate"],
             Self::Bind => &["bind"],
@@ -148,6 +151,7 @@ impl Grants {
             let verbs = match group[0].access {
                 Access::Write => "read and write",
                 Access::Read => "read",
+                Access::Record => "create and patch",
                 other => other.verbs()[0],
             };
             match group[0].namespace.as_str() {

@@ -58,7 +58,7 @@ pub async fn plan(clusters: &Clusters, rules: &[Arc<Object>], rule: &Object) -> 
         let taken = findings.filter(|it| places.contains(&(&*it.target, &it.slot)));
         plan.copies.extend(
             taken
-                .filter(|it| !matches!(it.step, Step::Conflict(_)))
+                .filter(|it| !matches!(it.step, Step::Conflict(_) | Step::Rejected(_)))
                 .map(|it| CopyRow::new(heir, it)),
         );
     }

@@ -8,7 +8,7 @@ use serde::Serialize;
 use crate::cli::output::{self, Style, counted, one_line};
 use crate::cli::row::{Action, CopyRow, ProblemRow, copies};
 use crate::names;
-use crate::plan::diagnosis::Reason;
+use crate::plan::diagnosis::is_refusal;
 use crate::plan::intent::Intent;
 use crate::sync::{HealthFinding, RulePlan, Step};
 
@@ -52,7 +52,7 @@ impl Plan {
         self.health.extend(unwell.map(|problem| ProblemRow::new(rule, problem)));
         plan.paused().inspect(|paused| remark(paused));
         let (withheld, unplaced): (Vec<_>, Vec<_>) =
-            plan.unplaced.into_iter().partition(|problem| Reason::Credential.is(&problem.reason));
+            plan.unplaced.into_iter().partition(|problem| is_refusal(&problem.reason));
         errors.extend(unplaced);
         let census = plan.report.as_ref().map(|report| &report.census);
         let remarks = census.iter().flat_map(|census| &census.remarks).chain(&withheld);

@@ -14,7 +14,7 @@ use crate::names;
 use crate::object::{Object, Slot};
 use crate::plan::desired::{Desired, Terms};
 use crate::plan::mask::Mask;
-use crate::plan::rule::{FieldError, Route, Rule};
+use crate::plan::rule::{FieldError, Request, Route, Rule, Sharing};
 use crate::plan::source::{Move, Source};
 
 /// One result of `-o json`.
@@ -110,6 +110,9 @@ impl Trial<'_> {
     /// A verdict for each copy with the name of its target, or one that holds for them all.
     fn run(&self, owners: &mut Owners) -> Result<Vec<(Option<String>, Verdict)>, Verdict> {
         let source = self.source()?;
+        if let Some(request) = source.entries.request() {
+            return self.share(&source, request, owners);
+        }
         let namespaces = self.scene.namespaces(&self.rule.namespaces).map_err(skipped)?;
         let mut verdicts = Vec::new();
         for target in self.scene.targets(self.checked).map_err(skipped)? {
@@ -121,6 +124,40 @@ impl Trial<'_> {
             }
         }
         Ok(verdicts)
+    }
+
+    /// The same under `selfService`.
+    fn share(
+        &self,
+        source: &Source,
+        request: &Request,
+        owners: &mut Owners,
+    ) -> Result<Vec<(Option<String>, Verdict)>, Verdict> {
+        let mut verdicts = Vec::new();
+        for target in self.scene.targets(self.checked).map_err(skipped)? {
+            for namespace in self.sharing(&target).candidates(request) {
+                let verdict = self.copy(source, &target, namespace, owners);
+                verdicts.push((Some(target.view.name.clone()), verdict));
+            }
+        }
+        if verdicts.is_empty() {
+            return Err(skipped(
+                "spec.to.selfService: its annotations pick none of the given Clusters and \
+                 Namespaces that the rule allows and that consent",
+            ));
+        }
+        Ok(verdicts)
+    }
+
+    fn sharing<'s>(&'s self, target: &'s Cluster) -> Sharing<'s> {
+        Sharing {
+            rule: self.rule,
+            from: self.origin.facts(),
+            source_namespace: &self.object.key.namespace,
+            to: target.facts(),
+            in_target: &self.scene.consents,
+            in_hub: Some(&self.scene.consents),
+        }
     }
 
     fn source(&self) -> Result<Source, Verdict> {
@@ -187,6 +224,11 @@ impl Trial<'_> {
         };
         if let Some(reason) = source.skip_reason(&slot, way) {
             return skipped(reason.to_string());
+        }
+        let (sharing, namespace) = (self.sharing(target), &slot.key.namespace);
+        if source.entries.request().is_some_and(|request| !sharing.admits(request, namespace)) {
+            let why = sharing.why_not(namespace);
+            return skipped(format!("spec.to.selfService: {why}"));
         }
         let mask = Mask::of(&[self.object.body(), &body]);
         let claimant = format!("the copy of {} under rule {}", source.slot, rule.name);

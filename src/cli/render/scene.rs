@@ -10,9 +10,12 @@ use crate::cli::check::{CheckedRule, api_version};
 use crate::cli::input::Manifest;
 use crate::cli::output;
 use crate::cluster::UNREGISTERED_NAME;
-use crate::object::{Key, StringMap};
+use crate::names;
+use crate::object::{Key, Object, StringMap};
 use crate::plan::ids::Identity;
-use crate::plan::rule::{ClusterSet, ClusterView, TargetNamespaces};
+use crate::plan::rule::{
+    ClusterFacts, ClusterSet, ClusterView, Namespace, Namespaces, TargetNamespaces,
+};
 use crate::plan::source::secret_of;
 
 #[derive(Clone)]
@@ -28,6 +31,8 @@ pub struct Scene<'a> {
     pub hub: Cluster,
     spokes: BTreeMap<String, Cluster>,
     namespaces: BTreeMap<String, StringMap>,
+    /// The same, for consent. They are taken to be in every cluster.
+    pub consents: Namespaces,
     /// The hub's Secrets that Clusters refer to.
     pub credentials: BTreeSet<Key>,
     from: Option<&'a str>,
@@ -70,6 +75,12 @@ impl Cluster {
         }
     }
 
+    pub fn facts(&self) -> ClusterFacts<'_> {
+        static UNKNOWN: StringMap = StringMap::new();
+        let labels = self.labels.as_ref().unwrap_or(&UNKNOWN);
+        ClusterFacts { name: &self.view.name, is_hub: self.is_hub, labels }
+    }
+
     fn stand_in(name: &str) -> Self {
         let object = json!({"apiVersion": api_version(), "kind": "Cluster", "metadata": {"name": name}, "spec": {}});
         Self { labels: None, ..Self::new(object) }
@@ -87,14 +98,21 @@ impl<'a> Scene<'a> {
             hub,
             spokes: BTreeMap::new(),
             namespaces: BTreeMap::new(),
+            consents: Namespaces::default(),
             credentials: BTreeSet::new(),
             from,
             to,
         };
+        let mut consents = BTreeMap::new();
         for manifest in manifests {
             if manifest.kind() == "Namespace" && manifest.api_version() == "v1" {
                 let mut labels = labels(&manifest.value);
                 labels.insert("kubernetes.io/metadata.name".into(), manifest.name().into());
+                if let Ok(mut object) = Object::from_value(&manifest.value) {
+                    object.labels.clone_from(&labels);
+                    let namespace = Namespace::of(&object, names::DEFAULT_NAMESPACE);
+                    consents.insert(object.key.name, Arc::new(namespace));
+                }
                 scene.namespaces.insert(manifest.name().into(), labels);
             } else if manifest.kind() == "Cluster" && manifest.api_version() == api_version() {
                 scene.credentials.extend(secret_of(&manifest.value));
@@ -104,6 +122,7 @@ impl<'a> Scene<'a> {
                 }
             }
         }
+        scene.consents = consents.into_values().collect();
         scene
     }
 

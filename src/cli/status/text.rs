@@ -53,7 +53,9 @@ fn detail(view: &View, rule: &RuleView) -> String {
         orphaned,
         ..
     } = rule.counts;
-    let orphaned = (orphaned > 0).then(|| format!(", {orphaned} orphaned"));
+    let others = [(orphaned, "orphaned"), (rule.counts.rejected, "rejected")];
+    let others =
+        others.iter().filter(|it| it.0 > 0).map(|(count, word)| format!(", {count} {word}"));
     let observed =
         (missing > 0 || drifted > 0).then(|| format!(", {missing} missing, {drifted} drifted"));
     let readiness = if rule.ready { "Ready" } else { "not Ready" };
@@ -64,7 +66,7 @@ fn detail(view: &View, rule: &RuleView) -> String {
         style_of(rule).paint(heading),
         line(rule.message.clone()) + &daemon_notes(view),
         observed.unwrap_or_default(),
-        orphaned.unwrap_or_default(),
+        others.collect::<String>(),
         health(rule.counts).unwrap_or_default(),
     )];
     if !rule.manifests.is_empty() {

@@ -2,6 +2,7 @@
 //! renders their copies. `docs/rules.md` is its reference.
 
 mod allocated;
+mod consent;
 mod content;
 mod edit;
 pub(super) mod error;
@@ -17,8 +18,10 @@ mod mutation;
 mod path;
 mod policy;
 mod render;
+mod request;
 mod routing;
 mod selector;
+mod self_service;
 mod skipped;
 pub(super) mod syntax;
 #[cfg(test)]
@@ -26,13 +29,16 @@ mod tests;
 mod warnings;
 
 use std::fmt;
+use std::sync::Arc;
 
 pub use allocated::{leaves_to_target, remove_allocated, remove_left_to_target};
+pub use consent::{ClusterFacts, Consent, Namespace, Namespaces, Sharing};
 pub use error::FieldError;
 pub use matching::Clause;
 pub use metadata::check_metadata;
 pub use policy::{Policy, holds_other_data};
 pub use render::Rendered;
+pub use request::Request;
 pub use routing::{ClusterSet, ClusterView, Route, Scope, TargetNamespaces};
 pub use selector::Selector;
 pub use warnings::warnings;
@@ -41,6 +47,7 @@ use self::edit::{Edit, Effect};
 use self::error::{Errors, Fault};
 use self::matching::Item;
 use self::mutation::Mutations;
+use self::self_service::SelfService;
 use self::syntax::MetadataMap;
 use super::ids::RuleId;
 use super::order::Group;
@@ -61,6 +68,7 @@ pub struct Rule {
     pub manifest_kinds: Vec<Kind>,
     pub to: ClusterSet,
     pub namespaces: TargetNamespaces,
+    pub self_service: Option<SelfService>,
     pub suspend: bool,
     pub policy: Policy,
     /// Its bundle writes kinds of several [groups](super::order::Group).
@@ -80,9 +88,15 @@ struct Entry {
     mutations: Mutations,
 }
 
-/// Which of a rule's entries matched a source.
+/// Which of a rule's entries matched a source, and under `selfService` what it asks for.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Entries(Box<[usize]>);
+pub struct Entries(Box<[usize]>, Option<Arc<Request>>);
+
+impl Entries {
+    pub fn request(&self) -> Option<&Request> {
+        self.1.as_deref()
+    }
+}
 
 impl Rule {
     /// It is of use only if it adds no error.
@@ -105,7 +119,8 @@ impl Rule {
         });
         let features = features.collect();
         let manifests = holders::compile(spec.from.as_ref(), errors);
-        let must_narrow = spec.to.is_some() && manifests.is_empty();
+        let self_service = SelfService::compile(spec, errors);
+        let must_narrow = spec.to.is_some() && manifests.is_empty() && self_service.is_none();
         let entries = spec.rules.iter().enumerate().map(|(i, entry)| {
             Entry::compile(entry, &kind, &format!("spec.rules[{i}]"), must_narrow, errors)
         });
@@ -123,6 +138,7 @@ impl Rule {
             manifests,
             to: ClusterSet::targets(spec.to.as_ref(), errors),
             namespaces: TargetNamespaces::compile(spec.to.as_ref(), errors),
+            self_service,
             suspend: spec.suspend.unwrap_or(false),
             policy: Policy::compile(spec, errors),
             is_ordered: false,
@@ -152,6 +168,7 @@ impl Rule {
             Effect::Unknown => Scope::All,
         };
         match &self.namespaces {
+            TargetNamespaces::OfSource if self.self_service.is_some() => Scope::All,
             TargetNamespaces::OfSource => {
                 Scope::union(self.entries.iter().filter(|it| it.applies()).map(of_entry))
             }
@@ -194,20 +211,32 @@ impl Rule {
 
     /// The entries that match, or None if the object is no source. After an error that is unknown.
     pub fn select(&self, source: &Object) -> Result<Option<Entries>, FieldError> {
+        if self.passes_over(source).is_some() {
+            return Ok(None);
+        }
         let matched = self.entries.iter().enumerate().filter_map(|(i, entry)| {
             entry.matches(source).map(|matches| matches.then_some(i)).transpose()
         });
         let matched: Result<Box<[_]>, _> = matched.collect();
-        if matched.as_ref().is_ok_and(|matched| matched.is_empty()) || self.skips(source) {
+        if matched.as_ref().is_ok_and(|matched| matched.is_empty()) {
             return Ok(None);
         }
-        Ok(Some(Entries(matched?)))
+        if self.self_service.is_none() {
+            return if self.skips(source) { Ok(None) } else { Ok(Some(Entries(matched?, None))) };
+        }
+        let request = self_service::request_of(source)?;
+        match skipped::reason(source).filter(|_| self.skips(source)) {
+            Some(reason) => Err(Fault::new(reason, "ask an administrator").at("spec.rules")),
+            None => Ok(Some(Entries(matched?, Some(Arc::new(request))))),
+        }
     }
 
     /// Whether the object is no source only because no match names it. A copy that it has, perhaps from
     /// a release that did not skip it, is neither updated nor deleted.
     pub fn leaves_alone(&self, object: &Object) -> bool {
-        self.skips(object) && self.entries.iter().any(|entry| entry.matches(object) != Ok(false))
+        self.self_service.is_none()
+            && self.skips(object)
+            && self.entries.iter().any(|entry| entry.matches(object) != Ok(false))
     }
 
     /// How each clause of each match judges the object.
@@ -220,6 +249,11 @@ impl Rule {
         };
         clauses.extend(refusal.map(|detail| Clause {
             path: "spec.rules".into(),
+            matched: false,
+            detail: detail.into(),
+        }));
+        clauses.extend(self.passes_over(source).map(|detail| Clause {
+            path: "spec.to.selfService".into(),
             matched: false,
             detail: detail.into(),
         }));
@@ -237,6 +271,15 @@ impl Rule {
     pub fn reads_clusters(&self) -> bool {
         let edits = self.entries.iter().flat_map(|entry| entry.mutations.edits());
         edits.filter_map(Edit::template).any(Template::reads_clusters)
+    }
+
+    /// Whether a mutation may give a copy another name or namespace.
+    fn may_move(&self) -> bool {
+        self.entries.iter().any(|entry| entry.mutations.may_move)
+    }
+
+    fn passes_over(&self, object: &Object) -> Option<&'static str> {
+        self.self_service.as_ref().and_then(|_| self_service::passes_over(object))
     }
 
     fn skips(&self, source: &Object) -> bool {

@@ -10,6 +10,7 @@ use super::kinds::KindChange;
 use super::limits::Size;
 use super::matching::unreadable;
 use super::mutation::Mutations;
+use super::self_service;
 use super::syntax::{self, MetadataMap};
 use super::{Entries, Route, Rule};
 use crate::names;
@@ -120,6 +121,9 @@ impl Rule {
 
         let sync_status = self.mutations(entries).any(|mutations| mutations.sync_status);
         finish(&mut body, &source, &kind, &key, sync_status);
+        if self.self_service.is_some() {
+            self_service::finish(&kind.group_kind, &mut body)?;
+        }
         Ok(Rendered { kind, key, body, sync_status })
     }
 

@@ -3,6 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
+use kube::core::Expression;
+
 use super::error::{Errors, Fault, quoted};
 use super::syntax::MetadataMap;
 use crate::api;
@@ -26,11 +28,31 @@ impl Selector {
         self.first_unmet(map).is_none()
     }
 
+    /// For labels that are not kept in a map.
+    pub(super) fn matches_by<'a>(&self, value_of: impl Fn(&str) -> Option<&'a str>) -> bool {
+        self.0.iter().all(|it| it.is_met_by(value_of(&it.key)))
+    }
+
     pub(super) fn first_unmet(&self, map: &StringMap) -> Option<&Requirement> {
-        self.0.iter().find(|Requirement { key, values, negated }| {
-            let allowed = |value| values.as_ref().is_none_or(|values| values.contains(value));
-            map.get(key).is_some_and(allowed) == *negated
-        })
+        self.0.iter().find(|it| !it.is_met_by(map.get(&it.key).map(String::as_str)))
+    }
+
+    /// Reads the form that `kubectl --selector` takes.
+    pub(super) fn parse(text: &str) -> Result<Self, Fault> {
+        let parsed = crate::label_selector::parse(text)
+            .map_err(|remedy| Fault::new("it is not a label selector", remedy))?;
+        let requirement = |expression| {
+            let (key, values, negated) = match expression {
+                Expression::In(key, values) => (key, Some(Vec::from_iter(values)), false),
+                Expression::NotIn(key, values) => (key, Some(Vec::from_iter(values)), true),
+                Expression::Equal(key, value) => (key, Some(vec![value]), false),
+                Expression::NotEqual(key, value) => (key, Some(vec![value]), true),
+                Expression::Exists(key) => (key, None, false),
+                Expression::DoesNotExist(key) => (key, None, true),
+            };
+            Requirement { key, values, negated }
+        };
+        Ok(Self(parsed.into_iter().map(requirement).collect()))
     }
 
     pub(super) fn selects_everything(&self) -> bool {
@@ -79,6 +101,12 @@ impl Selector {
 }
 
 impl Requirement {
+    fn is_met_by(&self, value: Option<&str>) -> bool {
+        let allowed =
+            |value| self.values.as_ref().is_none_or(|values| values.iter().any(|it| it == value));
+        value.is_some_and(allowed) != self.negated
+    }
+
     fn new(map: MetadataMap, key: &str, operator: &str, values: &[String]) -> Result<Self, Fault> {
         map.check_key(key)?;
         values.iter().try_for_each(|value| map.check_value(value))?;

@@ -1,5 +1,7 @@
 //! Objects that a match takes only if it names them.
 
+use serde_json::Value;
+
 use crate::names;
 use crate::object::Object;
 
@@ -20,7 +22,6 @@ pub(super) fn reason(source: &Object) -> Option<&'static str> {
 /// Whether every cluster makes its own such object, so that a copy could only do harm.
 fn is_made_by_each_cluster(source: &Object) -> bool {
     let (kind, key) = (&source.kind.group_kind, &source.key);
-    let noted = |annotation: &str| source.annotations.contains_key(annotation);
     match (kind.group(), kind.name(), &*key.namespace, &*key.name) {
         ("", "ConfigMap", _, "kube-root-ca.crt" | "openshift-service-ca.crt")
         | ("", "ConfigMap", _, "istio-ca-root-cert" | "istio-ca-crl")
@@ -34,15 +35,21 @@ fn is_made_by_each_cluster(source: &Object) -> bool {
         | ("", "ServiceAccount", _, "default")
         | ("", "Service" | "Endpoints", "default", "kubernetes")
         | ("discovery.k8s.io", "EndpointSlice", "default", "kubernetes") => true,
-        ("", "Secret", ..) => match source.body()["type"].as_str() {
-            Some("kubernetes.io/service-account-token" | "bootstrap.kubernetes.io/token") => true,
-            // OpenShift's pull secret for an account, before and since 4.16.
-            Some("kubernetes.io/dockercfg") => {
-                noted("kubernetes.io/service-account.name")
-                    || noted("openshift.io/internal-registry-auth-token.service-account")
-            }
-            _ => false,
-        },
+        ("", "Secret", ..) => is_token(source.body()),
+        _ => false,
+    }
+}
+
+/// Whether a Secret is one that its cluster fills with a token, or takes for one.
+pub(super) fn is_token(secret: &Value) -> bool {
+    let noted = |annotation: &str| secret["metadata"]["annotations"].get(annotation).is_some();
+    match secret["type"].as_str() {
+        Some("kubernetes.io/service-account-token" | "bootstrap.kubernetes.io/token") => true,
+        // OpenShift's pull secret for an account, before and since 4.16.
+        Some("kubernetes.io/dockercfg") => {
+            noted("kubernetes.io/service-account.name")
+                || noted("openshift.io/internal-registry-auth-token.service-account")
+        }
         _ => false,
     }
 }

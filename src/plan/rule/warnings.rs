@@ -22,7 +22,8 @@ pub fn warnings(spec: &ResourceSyncRuleSpec, rule: &Rule) -> Vec<FieldError> {
     deletes_other_data(spec, rule, &mut found);
     if rule.kind.group_kind.is_secret() {
         exposes_secrets(rule, &rule.kind, &mut found);
-        for (item, written) in items(spec, rule).filter(|_| !rule.reads_manifests()) {
+        let is_by_match = !rule.reads_manifests() && rule.self_service.is_none();
+        for (item, written) in items(spec, rule).filter(|_| is_by_match) {
             matches_special_secrets(item, written, &mut found);
         }
     }
@@ -58,13 +59,13 @@ fn copies_nothing(spec: &ResourceSyncRuleSpec, rule: &Rule, found: &mut Errors) 
         }
     }
     let stays_in_namespace = match &rule.namespaces {
-        TargetNamespaces::OfSource => true,
+        TargetNamespaces::OfSource => rule.self_service.is_none(),
         TargetNamespaces::Named(names) => {
             names.len() == 1 && rule.source_scope() == Scope::Namespaces(names.clone())
         }
         TargetNamespaces::Selected(_) => false,
     };
-    let stays_as_it_is = rule.entries.iter().all(|entry| !entry.mutations.may_move)
+    let stays_as_it_is = !rule.may_move()
         && rule.target_kinds().iter().all(|kind| kind.group_kind == rule.kind.group_kind);
     let stays_in_cluster =
         rule.from == rule.to && rule.to.is_one_cluster() && !rule.reads_manifests();

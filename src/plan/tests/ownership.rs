@@ -23,6 +23,7 @@ fn decide(
         cluster,
         source: slot,
         adopts: &**rule == "adopt",
+        is_requested: &**rule == "teams",
         frozen: false,
     });
     let facts = Facts {
@@ -130,6 +131,22 @@ fn a_relayed_copy_goes_to_its_origin() {
         decide(&[("a", "east"), ("b", "west")], &relayed, Evidence::Unknown),
         Ok(Award::To(1, Title::Marked))
     );
+}
+
+#[test]
+fn a_team_gets_nothing_that_would_otherwise_stay() {
+    let team = [("teams", "west")];
+    let relayed = copied("hub", "a", "east", &copied("peer", "a", "west", &widget()));
+    for (occupant, evidence) in [
+        (annotated(widget(), names::OWNER, "west"), Evidence::Unknown),
+        (relayed, Evidence::Unknown),
+        (copied("hub", "a", "east", &widget()), Evidence::RuleGone),
+    ] {
+        assert!(decide(&team, &occupant, evidence.clone()).is_err());
+        assert!(decide(&[("b", "west")], &occupant, evidence).is_ok());
+    }
+    let own = copied("hub", "a", "west", &widget());
+    assert_eq!(decide(&team, &own, Evidence::RuleGone), Ok(Award::To(0, Title::Marked)));
 }
 
 #[test]

@@ -95,6 +95,8 @@ pub enum Step {
     /// It needs something that is missing, or its target cannot be read.
     Waiting(Arc<Diagnosis>),
     Failed(Arc<Diagnosis>),
+    /// A team asked for it, and does not get it.
+    Rejected(Arc<Diagnosis>),
 }
 
 /// The policy by which an update takes over an object that we did not make.

@@ -54,6 +54,7 @@ impl DryRun {
     /// `progress` is told how many clusters have answered, and of how many.
     pub async fn take(
         mut fleet: watch::Receiver<Arc<Fleet>>,
+        daemon_namespace: Arc<str>,
         rules: &[Arc<Object>],
         mut proposed: &[Arc<Object>],
         wanted: impl Fn(&str) -> bool,
@@ -65,6 +66,7 @@ impl DryRun {
             object_burst: 1,
             resync_interval: Duration::ZERO,
             log_writes: false,
+            daemon_namespace,
             effect: Effect::DryRun,
         };
         let engine = Engine::new(fleet.borrow_and_update().clone(), options);

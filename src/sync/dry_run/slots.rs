@@ -34,7 +34,9 @@ pub async fn try_claims(
     for (claim, state) in ours {
         let warning =
             if let State::Warned(warning) = &state { Some(warning.clone()) } else { None };
+        let rejection = claim.pair.rule.self_service.as_ref().and_then(|_| state.rejection());
         let step = match (state, &before) {
+            _ if let Some(why) = rejection => Step::Rejected(Arc::new(why)),
             (State::InSync | State::Warned(_), _) if claim.observes() => Step::InSync,
             (State::Missing(_) | State::Drifted(_), _) => {
                 match compare(ledger, &slot, &claim).await {

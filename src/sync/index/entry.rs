@@ -9,8 +9,8 @@ use crate::object::{GroupKind, Slot};
 use crate::plan::evidence::{Evidence, SourceState, Unwanted};
 use crate::plan::ids::ClusterKey;
 use crate::plan::observed::MarkedCopy;
-use crate::plan::rule::Rule;
-use crate::sync::fleet::FleetView;
+use crate::plan::rule::{Consent, Namespaces, Rule, Sharing};
+use crate::sync::fleet::{FleetView, MemberView};
 use crate::sync::ids::{ContextId, ControllerId};
 
 /// The namespaces of one target that get a copy.
@@ -24,16 +24,36 @@ pub enum NamespaceSet {
     Own,
     /// One copy in each namespace of `each`. Those that are `terminating` empty themselves.
     Namespaces { each: Arc<BTreeSet<String>>, terminating: Arc<BTreeSet<String>> },
+    /// Each source chooses among those that consent to it.
+    Consenting { in_target: Arc<Namespaces>, in_hub: Option<Arc<Namespaces>> },
 }
 
 impl NamespaceSet {
     /// One for each copy of a source; None is the source's own.
     pub fn namespaces(&self) -> Vec<Option<&str>> {
         match self {
-            Self::Settling | Self::Unknown => Vec::new(),
+            Self::Settling | Self::Unknown | Self::Consenting { .. } => Vec::new(),
             Self::Own => vec![None],
             Self::Namespaces { each, .. } => each.iter().map(|name| Some(name.as_str())).collect(),
         }
+    }
+
+    /// Whether a copy's namespace is given, and not left to its source and mutations.
+    pub fn fans_out(&self) -> bool {
+        matches!(self, Self::Namespaces { .. } | Self::Consenting { .. })
+    }
+
+    /// What decides on a source's copies in the target `to`, if consent does.
+    pub fn sharing<'a>(
+        &'a self,
+        rule: &'a Rule,
+        from: &'a MemberView,
+        to: &'a MemberView,
+        source: &'a Slot,
+    ) -> Option<Sharing<'a>> {
+        let Self::Consenting { in_target, in_hub } = self else { return None };
+        let (from, to, in_hub) = (from.facts(), to.facts(), in_hub.as_deref());
+        Some(Sharing { rule, from, source_namespace: &source.key.namespace, to, in_target, in_hub })
     }
 }
 
@@ -67,17 +87,44 @@ pub struct RunEntry {
 
 impl RunEntry {
     pub fn evidence(&self, stray: Stray<'_>) -> Evidence {
+        match (self.evidence_of_source(stray), self.consent(stray)) {
+            // Nothing that a team does to its source keeps a copy where it is not wanted.
+            (Evidence::Protected | Evidence::Unknown, Some((Consent::Refused, from))) => {
+                Evidence::Unwanted(self.unwanted(stray, from, SourceState::Elsewhere))
+            }
+            (Evidence::Unwanted(it), Some((Consent::Unknown, _)))
+                if it.source == SourceState::Elsewhere && it.seen_at.is_none() =>
+            {
+                Evidence::Protected
+            }
+            (evidence, _) => evidence,
+        }
+    }
+
+    /// That of a stray's namespace, if it is known and stays, and the source's cluster.
+    fn consent(&self, stray: Stray<'_>) -> Option<(Consent, &MemberView)> {
+        self.rule.self_service.as_ref()?;
+        let from = self.fleet.find(&stray.copy.owner.cluster)?;
+        let (to, namespaces) =
+            (self.fleet.by_key.get(stray.target)?, self.targets.get(stray.target)?);
+        let sharing = namespaces.sharing(&self.rule, from, to, &stray.copy.source)?;
+        let namespace = sharing.in_target.get(&stray.slot.key.namespace)?;
+        (!namespace.terminating).then(|| (sharing.consent(namespace), &**from))
+    }
+
+    fn unwanted(&self, stray: Stray<'_>, from: &MemberView, source: SourceState) -> Unwanted {
+        let owner = &stray.copy.owner;
+        let under_former_id =
+            from.identity.id != *owner.cluster || self.fleet.hub.identity.id != *owner.hub;
+        Unwanted { source, seen_at: None, under_former_id, crd: None }
+    }
+
+    fn evidence_of_source(&self, stray: Stray<'_>) -> Evidence {
         let (fleet, owner) = (&self.fleet, &stray.copy.owner);
         let Some(cluster) = fleet.find(&owner.cluster) else {
             return Evidence::ClusterUnregistered;
         };
-        let mut unwanted = Unwanted {
-            source: SourceState::OutOfScope,
-            seen_at: None,
-            under_former_id: cluster.identity.id != *owner.cluster
-                || fleet.hub.identity.id != *owner.hub,
-            crd: None,
-        };
+        let mut unwanted = self.unwanted(stray, cluster, SourceState::OutOfScope);
         if fleet.rules_out_source(&self.rule.from, cluster) {
             return Evidence::Unwanted(unwanted);
         }
@@ -132,6 +179,10 @@ impl RunEntry {
             Some(NamespaceSet::Own) => None,
             Some(NamespaceSet::Namespaces { terminating, .. }) => {
                 terminating.contains(&*stray.slot.key.namespace).then_some(Evidence::Protected)
+            }
+            Some(NamespaceSet::Consenting { in_target, .. }) => {
+                let namespace = in_target.get(&stray.slot.key.namespace);
+                namespace.is_none_or(|it| it.terminating).then_some(Evidence::Protected)
             }
             None => {
                 let target = self.fleet.by_key.get(stray.target);

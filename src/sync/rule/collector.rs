@@ -157,7 +157,7 @@ impl Collector {
         let uids: HashSet<_> = scan.candidates.iter().map(|candidate| &candidate.uid).collect();
         // A candidate that went out of sight keeps its place in a hold, and its time.
         self.since.retain(|uid, _| scan.unknown.contains(uid) || uids.contains(uid));
-        self.review(&mut scan, knowledge);
+        self.review(fleet, &mut scan, knowledge);
         let now = Instant::now();
         for candidate in &mut scan.candidates {
             candidate.held = candidate.deletion.guarded && self.guard.holds(&candidate.uid);
@@ -248,12 +248,22 @@ impl Collector {
         }
     }
 
-    fn review(&mut self, scan: &mut Scan, knowledge: Knowledge<'_>) {
+    fn review(&mut self, fleet: &FleetView, scan: &mut Scan, knowledge: Knowledge<'_>) {
         let Some(rule) = &self.rule else { return };
         let guarded = scan.candidates.iter().filter(|candidate| candidate.deletion.guarded);
-        let pending: Vec<_> = guarded
-            .map(|it| guard::Candidate { uid: it.uid.clone(), suspicion: it.deletion.suspicion })
-            .collect();
+        let group = |MarkedCopy { owner, source, .. }: &MarkedCopy| {
+            rule.self_service.as_ref()?;
+            let cluster = fleet.find(&owner.cluster)?.key.short_name();
+            // Anyone can write a mark, and status must stay small.
+            let namespace = &source.key.namespace[..source.key.namespace.floor_char_boundary(63)];
+            Some(format!("{cluster}/{namespace}").into())
+        };
+        let candidate = |it: &Candidate| guard::Candidate {
+            uid: it.uid.clone(),
+            suspicion: it.deletion.suspicion,
+            group: group(&it.copy),
+        };
+        let pending: Vec<_> = guarded.map(candidate).collect();
         let lost_sight = self.since.keys().any(|uid| scan.unknown.contains(uid));
         let limit = rule.policy.deletion_limit;
         self.guard.review(&Review {

@@ -1,6 +1,7 @@
 //! What a rule carries from one run to the next, and through its status from one process to the next.
 
 use crate::api::{Deletions, Place, ResourceSyncRuleStatus};
+use crate::plan::diagnosis::Reason;
 use crate::plan::footprint::{ShortNames, StoredFootprint};
 use crate::plan::guard::Guard;
 
@@ -13,6 +14,8 @@ pub struct Memory {
     pub(super) guard: Guard,
     /// The source clusters that lost the kind's CRD while copies from them exist.
     pub(super) kind_lost_in: ShortNames,
+    /// `maxCopies` held back some copy.
+    pub(super) was_at_limit: bool,
 }
 
 impl Memory {
@@ -21,6 +24,7 @@ impl Memory {
             footprint: StoredFootprint::restore(&status.footprint),
             guard: Guard::restore(&status.deletions),
             kind_lost_in: ShortNames::restore(&status.deletions.kind_lost_in),
+            was_at_limit: status.problems.iter().any(|it| Reason::TooManyCopies.is(&it.reason)),
         }
     }
 

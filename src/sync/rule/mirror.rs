@@ -28,6 +28,8 @@ pub struct Mirrored<T> {
     pub by_name: BTreeMap<Arc<str>, T>,
     pub health: Health,
     pub was_listed: bool,
+    /// Grows whenever the facts or the health may have changed.
+    pub changes: u64,
     /// A list that is under way, which replaces the facts only once it is whole.
     listing: Option<BTreeMap<Arc<str>, T>>,
 }
@@ -44,6 +46,7 @@ impl<T: Clone + PartialEq + Send + 'static> Mirror<T> {
             by_name: BTreeMap::new(),
             health: Health::Listing,
             was_listed: false,
+            changes: 0,
             listing: None,
         };
         let subscriber = Arc::new(Subscriber {
@@ -80,6 +83,7 @@ impl<T: Clone + PartialEq + Send + 'static> Observer for Subscriber<T> {
             Event::Broken(_) | Event::Mended => {}
         }
         if changed {
+            mirrored.changes += 1;
             self.signals.reshaped.store(true, Ordering::SeqCst);
             self.signals.wake.notify_one();
         }

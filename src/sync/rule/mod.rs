@@ -1,6 +1,7 @@
 //! One rule at work: its clusters, its deletions, and what it reports.
 
 mod collector;
+mod consents;
 mod counts;
 mod health_counts;
 mod memory;

@@ -22,6 +22,7 @@ use crate::plan::ids::{ClusterKey, RuleId};
 use crate::plan::intent::Intent;
 use crate::sync::fleet::{FleetView, MemberView};
 use crate::sync::index::RunState;
+use crate::sync::requests::{Lists, Requests};
 use crate::sync::shared::Shared;
 use crate::sync::signals::{Repairs, Signals};
 use crate::sync::source::{ControllerHandle, Manifests, Skip};
@@ -62,6 +63,11 @@ impl Run {
         };
         let footprint = memory.footprint.among(fleet.borrow().by_key.keys());
         let rule = bundle.as_ref().map(|bundle| bundle.common().clone());
+        if let Some(policy) = rule.as_ref().and_then(|rule| rule.self_service.as_ref()) {
+            let requests =
+                Requests::new(policy.max_copies, signals.tally.clone(), memory.was_at_limit);
+            _ = signals.requests.set(Arc::new(requests));
+        }
         let sources =
             |bundle| Sources::new(shared.clone(), signals.clone(), bundle, memory.kind_lost_in);
         let mut run = Self {
@@ -102,7 +108,13 @@ impl Run {
             footprint: self.targets.footprint.to_stored(),
             guard: self.collector.guard.clone(),
             kind_lost_in: self.sources.as_ref().map(Sources::kind_lost_in).unwrap_or_default(),
+            was_at_limit: self.requests().is_some_and(|requests| requests.is_at_limit()),
         }
+    }
+
+    /// What became of each source, if the rule has `selfService`.
+    pub fn requests(&self) -> Option<&Arc<Requests>> {
+        self.signals.requests.get()
     }
 
     /// Tells the run what status holds. Copies are written only within its footprint.
@@ -197,6 +209,7 @@ impl Run {
         // These are read first: whatever a finished list brought is then in the ledgers and tally.
         let settled = self.sources.as_ref().is_none_or(Sources::is_settled);
         let census = self.census(fleet);
+        let settled = !self.begins_round(&census, settled) && settled;
         let awaits_writes = self.sources.is_none() && self.targets.awaits_writes();
         let complete = census.is_complete() && !census.out_of_sight;
         // A list under way may add to the set, which is then not the one that was approved.
@@ -215,7 +228,8 @@ impl Run {
             self.signals.tally.totals(MAX_PROBLEMS, |it| census.paused.contains_key(it));
         scan.count(&mut totals.backlog);
         let health = self.targets.count_health(&census, &mut totals.backlog);
-        let (counts, clusters) = sum_up(totals.in_sync, totals.backlog, &census);
+        let (mut counts, clusters) = sum_up(totals.in_sync, totals.backlog, &census);
+        counts.rejected = totals.rejected + self.requests().map_or(0, |it| it.further_rejected());
         let mut groups = vec![&census.unread[..], &census.remarks, &scan.problems, &scan.kept];
         groups.extend(totals.problems.iter().map(Vec::as_slice));
         groups.extend([&health.failures[..], &health.waits]);
@@ -231,16 +245,29 @@ impl Run {
         (report, scan)
     }
 
+    /// Whether sources that `maxCopies` held back are to be placed again.
+    fn begins_round(&self, census: &Census, settled: bool) -> bool {
+        let (being_listed, unread) = (census.being_listed.len(), census.unread.len());
+        let lists = Lists { under_way: census.listing, being_listed, unread };
+        let begins = self.requests().is_some_and(|requests| requests.follow(lists, settled));
+        if begins {
+            self.signals.wake.notify_one();
+        }
+        begins
+    }
+
     fn follow(&mut self) -> Arc<FleetView> {
         let (is_new, fleet) = {
             let fleet = self.fleet.borrow_and_update();
             (fleet.has_changed(), fleet.clone())
         };
+        let is_new_round = self.requests().is_some_and(|requests| requests.take_new_round());
         if self.signals.reshaped.swap(false, Ordering::SeqCst)
+            || is_new_round
             || is_new
             || self.targets.found_scope()
         {
-            let targets = self.targets.follow(&fleet, self.shared.options.effect);
+            let targets = self.targets.follow(&fleet, &self.shared.options);
             if let Some(sources) = &mut self.sources {
                 sources.follow(&fleet, targets);
             }

@@ -71,7 +71,9 @@ impl Sources {
         });
         self.kind_lost_in.retain(|key| sources.contains(key));
 
-        let context = RunContext { id: ContextId::next(), fleet: fleet.clone(), sources, targets };
+        let round = self.signals.requests.get().map(|it| it.round()).unwrap_or_default();
+        let context =
+            RunContext { id: ContextId::next(), fleet: fleet.clone(), round, sources, targets };
         // A change that alters no claim, such as of a Cluster's status, keeps the evidence valid.
         let (context, is_new) = match self.current.take() {
             Some((old, _)) if old.serves_like(&context, self.bundle.reads_clusters()) => {

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use super::consents::Consents;
 use super::health_counts::HealthCounts;
 use super::mirror::Mirror;
 use super::report::Census;
@@ -19,6 +20,7 @@ use crate::plan::rule::{Rule, Scope, TargetNamespaces};
 use crate::sync::fleet::{FleetView, MemberView};
 use crate::sync::health::Health;
 use crate::sync::index::NamespaceSet;
+use crate::sync::shared::Options;
 use crate::sync::signals::Signals;
 use crate::sync::source::Target;
 use crate::sync::tally::Backlog;
@@ -38,6 +40,7 @@ pub struct Targets {
     /// What status is known to hold. No copy is written outside it.
     pub stored: StoredFootprint,
     by_key: BTreeMap<ClusterKey, TargetCluster>,
+    consents: Consents,
 }
 
 struct TargetCluster {
@@ -87,6 +90,7 @@ impl Targets {
             footprint,
             stored: StoredFootprint::default(),
             by_key: BTreeMap::new(),
+            consents: Consents::default(),
         }
     }
 
@@ -94,9 +98,12 @@ impl Targets {
     pub fn follow(
         &mut self,
         fleet: &FleetView,
-        effect: Effect,
+        options: &Options,
     ) -> HashMap<ClusterKey, Arc<Target>> {
         let (signals, rule) = (&self.signals, self.bundle.as_ref().map(|bundle| bundle.common()));
+        if let Some(rule) = rule {
+            self.consents.follow(rule, fleet, signals, &options.daemon_namespace);
+        }
         let writable = |key: &ClusterKey| {
             fleet.by_key.get(key).is_some_and(|cluster| !cluster.member.arrived_by_sync)
         };
@@ -133,12 +140,12 @@ impl Targets {
                     signals,
                 );
                 known.judge(bundle, signals);
-                let is_stored = effect == Effect::DryRun
+                let is_stored = options.effect == Effect::DryRun
                     || rule.policy.observes
                     || self.areas.iter().all(|area| self.stored.covers(area, &cluster.key));
                 // Claims in a duplicate would stay pending for ever.
                 let namespaces = (!known.has_stand_in)
-                    .then(|| known.namespace_set(rule, signals))
+                    .then(|| known.namespace_set(rule, signals, &self.consents))
                     .flatten()
                     .map(|namespaces| if is_stored { namespaces } else { NamespaceSet::Settling });
                 known.set_target(
@@ -168,6 +175,7 @@ impl Targets {
     }
 
     pub fn count(&self, census: &mut Census) {
+        self.consents.count(census);
         // While the sources are listed, it is not known which CRDs are among them.
         let (brings_crds, may_bring_any) =
             (self.areas.iter().any(|area| is_crd(&area.kind.group_kind)), census.listing);
@@ -296,6 +304,7 @@ impl Targets {
     }
 
     pub fn relist(&self, is_due: impl Fn(&ClusterKey) -> bool) {
+        self.consents.relist(&is_due);
         for known in self.by_key.values().filter(|known| is_due(&known.cluster.key)) {
             known.namespaces.iter().for_each(|namespaces| namespaces.subscription.relist());
             known.feeds.iter().flat_map(|(_, all)| all).for_each(|feed| feed.subscription.relist());
@@ -361,10 +370,20 @@ impl TargetCluster {
     }
 
     /// The namespaces that get a copy, if the cluster is selected.
-    fn namespace_set(&mut self, rule: &Arc<Rule>, signals: &Arc<Signals>) -> Option<NamespaceSet> {
+    fn namespace_set(
+        &mut self,
+        rule: &Arc<Rule>,
+        signals: &Arc<Signals>,
+        consents: &Consents,
+    ) -> Option<NamespaceSet> {
         if !self.selected {
             (self.namespaces, self.namespace_health) = (None, Health::Live);
             return None;
+        }
+        if rule.self_service.is_some() {
+            let (namespaces, health) = consents.in_target(&self.cluster)?;
+            self.namespace_health = health;
+            return Some(namespaces);
         }
         let namespaces = match &rule.namespaces {
             TargetNamespaces::OfSource => NamespaceSet::Own,
@@ -430,6 +449,11 @@ impl TargetCluster {
             .target
             .take()
             .filter(|old| old.cluster.serves_like(&self.cluster, bundle.reads_clusters()));
+        // A team's selector may pick by any label.
+        let ignores_labels = bundle.common().self_service.is_none();
+        let old = old.filter(|old| {
+            ignores_labels || old.cluster.member.labels == self.cluster.member.labels
+        });
         self.target = namespaces.map(|namespaces| match old {
             Some(old) if old.namespaces == namespaces && old.cluster_scoped == cluster_scoped => {
                 old

@@ -9,11 +9,13 @@ use crate::plan::source::Source;
 use crate::sync::fleet::{FleetView, MemberView};
 use crate::sync::ids::ContextId;
 use crate::sync::index::NamespaceSet;
+use crate::sync::requests::Round;
 use crate::sync::target::Ledger;
 
 pub struct RunContext {
     pub id: ContextId,
     pub fleet: Arc<FleetView>,
+    pub round: Round,
     /// All the rule's source clusters.
     pub sources: HashSet<ClusterKey>,
     /// A target keeps its `Arc` while it is unchanged.
@@ -34,7 +36,7 @@ impl RunContext {
     pub fn serves_like(&self, other: &Self, reads_clusters: bool) -> bool {
         let is_kept =
             |(key, target)| other.targets.get(key).is_some_and(|it| Arc::ptr_eq(it, target));
-        self.sources == other.sources
+        (&self.sources, self.round) == (&other.sources, other.round)
             && self.targets.len() == other.targets.len()
             && self.targets.iter().all(is_kept)
             && self.fleet.serves_like(&other.fleet, reads_clusters)

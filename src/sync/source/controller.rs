@@ -8,7 +8,8 @@ use std::time::{Duration, Instant};
 use super::context::{RunContext, Target};
 use super::earlier::Earlier;
 use super::inbox::{FeedEvent, Inbox, Message};
-use super::placement::{Claims, Placement, Trigger, place};
+use super::placement::{Claims, Placement, Trigger, namespaces_for, place};
+use super::requested::{Change, Requested};
 use crate::cluster::Event;
 use crate::object::{Key, Object};
 use crate::plan::diagnosis::{Diagnosis, Reason};
@@ -17,7 +18,7 @@ use crate::plan::rule::Rule;
 use crate::plan::source::{self, SkipReason, Source};
 use crate::sync::fleet::MemberView;
 use crate::sync::health::Health;
-use crate::sync::index::{NamespaceSet, SourceTable, Standing};
+use crate::sync::index::{SourceTable, Standing};
 use crate::sync::signals::Signals;
 use crate::sync::tally::{State, Ticket};
 use crate::sync::target::ClusterPair;
@@ -35,6 +36,8 @@ pub struct Controller {
     /// One a namespace.
     feeds: Vec<Feed>,
     matched: HashMap<Key, Matched>,
+    /// Set if the rule has `selfService`.
+    requested: Option<Requested>,
     /// Counts events, to order them against lists.
     clock: u64,
     running_since: Instant,
@@ -102,7 +105,10 @@ impl Controller {
         namespaces: Vec<Option<String>>,
     ) -> Self {
         table.published.lock().listing = true;
+        let requests = signals.requests.get().cloned();
         Self {
+            requested: requests
+                .map(|requests| Requested { requests, controller: table.controller }),
             table,
             claims,
             signals,
@@ -174,17 +180,34 @@ impl Controller {
         };
         let changed: HashSet<ClusterKey> = routes.keys().filter(is_new).cloned().collect();
         self.table.published.lock().unplaced.retain(|(_, target)| routes.contains_key(target));
-        (self.context, self.routes) = (context, Arc::new(routes));
+        let change = |key: &ClusterKey| match (self.routes.get(key), &routes[key]) {
+            (Some(old), new) if Arc::ptr_eq(&old.pair, &new.pair) => {
+                (key.clone(), Change::between(&old.target, &new.target, &new.pair))
+            }
+            _ => (key.clone(), Change::Whole),
+        };
+        let changes: HashMap<_, _> =
+            changed.iter().filter(|_| self.requested.is_some()).map(change).collect();
+        let before = std::mem::replace(&mut self.context, context);
+        self.routes = Arc::new(routes);
 
         // The fleet also decides which sources are credentials, and which are another's to copy.
         let due = self.matched.values().filter_map(|matched| {
             let source = matched.source.as_ref()?;
             let everywhere = source.lineage.is_some()
                 || matched.ticket.is_some() != self.context.withholds(&self.from, source);
-            (everywhere || !changed.is_empty()).then(|| (source.clone(), everywhere))
+            let may_be_due = everywhere || !changed.is_empty() || self.requested.is_some();
+            may_be_due.then(|| (source.clone(), everywhere))
         });
         for (source, everywhere) in due.collect::<Vec<_>>() {
-            self.claim(&source, Trigger::Other, (!everywhere).then_some(&changed)).await;
+            let Some(requested) = self.requested.as_ref().filter(|_| !everywhere) else {
+                self.claim(&source, Trigger::Other, (!everywhere).then_some(&changed)).await;
+                continue;
+            };
+            if let Some(only) = requested.targets_for(&source, &changes, (&before, &self.context)) {
+                self.claim(&source, Trigger::Other, Some(&only)).await;
+            }
+            self.share_thread().await;
         }
         self.table.published.lock().context = Some(self.context.id);
         self.signals.wake.notify_one();
@@ -192,7 +215,7 @@ impl Controller {
 
     /// Keeps the pair where the same slots get the same copies, so that those are not compared again.
     fn route(&self, target: &Arc<Target>) -> Route {
-        let fans_out = matches!(target.namespaces, NamespaceSet::Namespaces { .. });
+        let fans_out = target.namespaces.fans_out();
         let is_kept = |old: &&Route| {
             Arc::ptr_eq(&old.pair.from, &self.from)
                 && Arc::ptr_eq(&old.pair.to, &target.cluster)
@@ -214,7 +237,18 @@ impl Controller {
 
     async fn hear(&mut self, object: &Object, trigger: Trigger) {
         self.clock += 1;
-        let (source, failure) = match Match::of(&self.table.rule, object) {
+        let found = Match::of(&self.table.rule, object);
+        if let Some(requested) = &self.requested {
+            match &found {
+                Match::No | Match::Frozen => requested.close(&object.key, !object.terminating),
+                Match::Yes(_) => requested.open(&self.from, object),
+                Match::Failed(diagnosis) => {
+                    requested.open(&self.from, object);
+                    requested.refuse(&object.key, diagnosis);
+                }
+            }
+        }
+        let (source, failure) = match found {
             Match::No => return self.forget(&object.key, trigger),
             Match::Yes(source) => (Some(source), None),
             Match::Frozen => (None, None),
@@ -239,6 +273,7 @@ impl Controller {
 
     fn forget(&mut self, key: &Key, trigger: Trigger) {
         if self.matched.remove(key).is_some() {
+            self.requested.iter().for_each(|requested| requested.close(key, false));
             self.withdraw(key, trigger, None);
         }
     }
@@ -253,13 +288,15 @@ impl Controller {
         let key = &source.slot.key;
         let withheld = self.context.withholds(&self.from, source);
         if let Some(matched) = self.matched.get_mut(key) {
+            let state = || State::Withheld(Arc::new(credential()));
             let ticket =
-                || Ticket::new(&self.signals.tally, credential(), &self.from.name, &source.slot);
+                || Ticket::new(&self.signals.tally, state(), &self.from.name, &source.slot);
             matched.ticket = withheld.then(|| Box::new(ticket()));
         }
         let left = self.context.leaves_to_another(&self.from, source);
         let standing = if source.frozen || left { Standing::Protected } else { Standing::Placed };
         if withheld || left {
+            self.requested.iter().for_each(|requested| requested.refuse(key, &credential()));
             return self.withdraw(key, trigger, Some(standing));
         }
         self.publish(key, Some(Standing::Placing));
@@ -269,6 +306,7 @@ impl Controller {
         {
             self.claim_in(target, route, source, trigger).await;
         }
+        self.requested.iter().for_each(|requested| requested.conclude(source, &self.context));
         self.publish(key, Some(standing));
     }
 
@@ -279,8 +317,8 @@ impl Controller {
         source: &Arc<Source>,
         trigger: Trigger,
     ) {
-        let (mut wanted, mut failure) = (Vec::new(), None);
-        for namespace in route.target.namespaces.namespaces() {
+        let (mut wanted, mut refused, mut failure) = (Vec::new(), Vec::new(), None);
+        for namespace in namespaces_for(source, &route.pair, &route.target) {
             match place(source, &route.pair, &route.target, namespace, &self.context.fleet) {
                 Placement::Claim(slot, claim) => wanted.push((slot, claim)),
                 Placement::Failed(diagnosis) => failure = Some(diagnosis),
@@ -288,14 +326,19 @@ impl Controller {
                     let remedy = "copy it from nearer its origin";
                     failure = Some(Diagnosis::new(Reason::TooManyHops, reason.to_string(), remedy));
                 }
+                Placement::Refused(namespace) => refused.push(namespace),
                 Placement::Skipped(_) => {}
             }
             self.share_thread().await;
         }
         let key = &source.slot.key;
+        let is_in_doubt = self.requested.as_ref().is_some_and(|requested| {
+            let to = (&*route.pair, &*route.target);
+            requested.admit(source, to, &mut wanted, refused, failure.as_ref())
+        });
         {
             let unplaced = &mut self.table.published.lock().unplaced;
-            if failure.is_some() {
+            if failure.is_some() || is_in_doubt {
                 unplaced.insert((key.clone(), target.clone()));
             } else if !unplaced.is_empty() {
                 unplaced.remove(&(key.clone(), target.clone()));
@@ -374,8 +417,8 @@ impl Feed {
     }
 }
 
-fn credential() -> State {
+fn credential() -> Diagnosis {
     let cause = "this Secret holds a cluster's credentials, and such a Secret never leaves the hub";
     let remedy = "narrow the match so that it leaves this Secret out";
-    State::Withheld(Arc::new(Diagnosis::new(Reason::Credential, cause, remedy)))
+    Diagnosis::new(Reason::Credential, cause, remedy)
 }

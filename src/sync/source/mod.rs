@@ -9,6 +9,7 @@ mod handle;
 mod inbox;
 mod manifests;
 mod placement;
+mod requested;
 mod skip;
 #[cfg(test)]
 mod tests;

@@ -22,7 +22,22 @@ use crate::sync::target::{Claim, ClusterPair, Lane, Ledger};
 pub enum Placement {
     Claim(Slot, Claim),
     Skipped(SkipReason),
+    /// Under `selfService`, this namespace gets no copy.
+    Refused(Arc<str>),
     Failed(Diagnosis),
+}
+
+/// The namespaces of a target in which to place a source; None is its own.
+pub fn namespaces_for<'a>(
+    source: &'a Source,
+    pair: &'a ClusterPair,
+    target: &'a Target,
+) -> Vec<Option<&'a str>> {
+    let sharing = target.namespaces.sharing(&pair.rule, &pair.from, &pair.to, &source.slot);
+    match sharing.zip(source.entries.request()) {
+        Some((sharing, request)) => sharing.candidates(request),
+        None => target.namespaces.namespaces(),
+    }
 }
 
 /// Runs the rule's name templates, so no lock may be held.
@@ -60,6 +75,17 @@ pub fn place(
     }
     let opens_a_cluster =
         to.member.is_hub && slot.kind.is_secret() && fleet.credential_secrets().contains(&slot.key);
+    if rule.self_service.is_some() {
+        let sharing = target.namespaces.sharing(rule, from, to, &source.slot);
+        let asked = sharing.zip(source.entries.request());
+        if !asked.is_some_and(|(sharing, request)| sharing.admits(request, &slot.key.namespace)) {
+            return Placement::Refused(slot.key.namespace);
+        }
+        if opens_a_cluster {
+            let cause = "a Cluster refers to a Secret of this name, so no team may supply it";
+            return Placement::Failed(Diagnosis::new(Reason::Conflict, cause, "rename the source"));
+        }
+    }
     let adopts = rule.policy.on_conflict != OnConflict::Skip && !opens_a_cluster;
     let owns = adopts && rule.policy.on_conflict == OnConflict::Own;
     let (pair, source, origin) = (pair.clone(), source.clone(), origin.clone());

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::context::RunContext;
 use super::controller::Match;
-use super::placement::{Placement, place};
+use super::placement::{Placement, namespaces_for, place};
 use crate::object::Object;
 use crate::plan::rule::Rule;
 use crate::sync::fleet::MemberView;
@@ -43,10 +43,9 @@ pub fn skips(
     }
     let mut skips = Vec::new();
     for target in context.targets.values() {
-        let (to, namespaces) = (&target.cluster.name, target.namespaces.namespaces());
+        let to = &target.cluster.name;
         let mut add = |path, detail| skips.push(Skip { path, target: Some(to.clone()), detail });
-        let fans_out = matches!(target.namespaces, NamespaceSet::Namespaces { .. });
-        if fans_out && namespaces.is_empty() {
+        if matches!(&target.namespaces, NamespaceSet::Namespaces { each, .. } if each.is_empty()) {
             add("spec.to.namespaceSelector", format!("it selects no namespace in {to}"));
         }
         let pair = Arc::new(ClusterPair {
@@ -55,13 +54,18 @@ pub fn skips(
             rule: rule.clone(),
             from: from.clone(),
             to: target.cluster.clone(),
-            fans_out,
+            fans_out: target.namespaces.fans_out(),
         });
-        for namespace in namespaces {
-            if let Placement::Skipped(reason) =
-                place(&source, &pair, target, namespace, &context.fleet)
-            {
-                add("spec.to", format!("no copy goes to {to}, because {reason}"));
+        for namespace in namespaces_for(&source, &pair, target) {
+            let sharing = target.namespaces.sharing(rule, from, &target.cluster, &source.slot);
+            match (place(&source, &pair, target, namespace, &context.fleet), sharing) {
+                (Placement::Skipped(reason), _) => {
+                    add("spec.to", format!("no copy goes to {to}, because {reason}"));
+                }
+                (Placement::Refused(namespace), Some(sharing)) => {
+                    add("spec.to.selfService", sharing.why_not(&namespace));
+                }
+                _ => {}
             }
         }
     }

@@ -32,6 +32,7 @@ fn context(fixture: &Fixture, namespaces: NamespaceSet) -> Arc<RunContext> {
     Arc::new(RunContext {
         id: ContextId::next(),
         fleet: fixture.shared.fleet(),
+        round: Default::default(),
         sources: [fixture.east.key.clone()].into(),
         targets: [(ClusterKey::Hub, Arc::new(target))].into(),
     })

@@ -75,6 +75,7 @@ impl Claim {
             cluster: &self.pair.from.identity,
             source: &self.source.slot,
             adopts: self.adopts,
+            is_requested: self.pair.rule.self_service.is_some(),
             frozen: self.source.frozen,
         }
     }

@@ -1,6 +1,7 @@
 //! The rule language, through the interface that the daemon uses. Inputs and results are YAML.
 
 mod compiling;
+mod consent;
 mod fuzz;
 mod keys;
 mod left_out;

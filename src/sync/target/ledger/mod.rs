@@ -273,6 +273,13 @@ impl Ledger {
         Some((observers.collect(), state.resource(slot).is_some()))
     }
 
+    /// Whether a slot holds the copy of a claim's source. None while no live feed covers it.
+    pub fn has_copy_for(&self, slot: &Slot, claim: &Claim) -> Option<bool> {
+        let state = self.state.lock();
+        let copy = state.entries.get(slot).and_then(|entry| entry.observed.as_ref()?.copy());
+        state.resource(slot).map(|_| copy.is_some_and(|copy| claim.claimant().made(copy)))
+    }
+
     /// Queues a slot if a rule observes it.
     pub fn compare_again(&self, slot: &Slot) {
         let mut state = self.state.lock();
@@ -341,6 +348,10 @@ impl Ledger {
                     }
                     if std::mem::take(&mut held.is_awaited) {
                         claim.pair.signals.wake.notify_one();
+                    }
+                    if let Some(requests) = claim.pair.signals.requests.get() {
+                        let id = (claim.pair.controller, claim.source.slot.key.clone());
+                        requests.note(&id, &self.target, &slot.key.namespace, &state);
                     }
                     held.ticket.set(state, &claim.pair.to.name, slot);
                 }

@@ -1,0 +1,52 @@
+//! Tells teams, by an Event on their own object, what a self-service rule made of it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::{StreamExt, stream};
+use tokio::time::{Instant, sleep, timeout};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::recorder::{Event, Subject};
+use crate::plan::ids::RuleId;
+use crate::sync::{Notice, Requests};
+
+/// Changes within this time make one Event.
+const PACE: Duration = Duration::from_millis(500);
+const RETRY: Duration = Duration::from_secs(30);
+const CONCURRENCY: usize = 8;
+
+pub fn start(rule: RuleId, requests: Arc<Requests>) -> AbortOnDropHandle<()> {
+    AbortOnDropHandle::new(tokio::spawn(async move {
+        let mut has_complained = false;
+        loop {
+            _ = timeout(RETRY, requests.changed.notified()).await;
+            sleep(PACE).await;
+            let sends = requests.take_notices().into_iter().map(|notice| async {
+                let sent = event(&rule, &notice).try_send(notice.cluster.client()).await;
+                (notice, sent)
+            });
+            let sends: Vec<_> = sends.collect();
+            let mut sent = stream::iter(sends).buffer_unordered(CONCURRENCY);
+            while let Some((notice, result)) = sent.next().await {
+                let Err(error) = result else { continue };
+                requests.tell_again(&notice.id, Instant::now() + RETRY);
+                if !std::mem::replace(&mut has_complained, true) {
+                    let (rule, cluster) = (&*rule, &*notice.cluster.name);
+                    let remedy = error.remedy();
+                    tracing::warn!(
+                        rule,
+                        cluster,
+                        "cannot record an Event for a team: {error}; {remedy}"
+                    );
+                }
+            }
+        }
+    }))
+}
+
+fn event(rule: &RuleId, notice: &Notice) -> Event {
+    let Notice { id: (_, key), kind, uid, is_warning, reason, message, .. } = notice;
+    let subject = Subject { kind, name: &key.name, uid };
+    Event::latest(subject, &key.namespace, rule, (*is_warning, reason, message))
+}
