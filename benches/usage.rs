@@ -88,7 +88,11 @@ impl Served {
     }
 
     pub fn config_map_watches(&self) -> f64 {
-        let labels = [("resource", "configmaps"), ("verb", "WATCH")];
+        self.watches("configmaps")
+    }
+
+    pub fn watches(&self, resource: &str) -> f64 {
+        let labels = [("resource", resource), ("verb", "WATCH")];
         self.sum("apiserver_longrunning_requests", &labels)
     }
 }

@@ -8,6 +8,7 @@ mod large;
 mod latency;
 mod links;
 mod rules;
+mod self_service;
 mod shards;
 mod ten_thousand;
 mod unmatched;
@@ -33,5 +34,6 @@ pub const ALL: &[(&str, Scenario)] = &[
     ("large-change", large::to_a_fleet),
     ("ten-thousand", ten_thousand::run),
     ("fleet", fleet::run),
+    ("self-service", self_service::run),
     ("shards", shards::run),
 ];

@@ -27,6 +27,15 @@ type Answer = Response<UnsyncBoxBody<Bytes, Infallible>>;
 struct Parameters(HashMap<String, String>);
 
 impl Parameters {
+    fn of(call: &Call) -> Self {
+        Self(form_urlencoded::parse(call.query.as_bytes()).into_owned().collect())
+    }
+
+    /// When a watch ends.
+    fn end(&self) -> Instant {
+        Instant::now() + Duration::from_secs(self.number("timeoutSeconds").unwrap_or(1800))
+    }
+
     fn text(&self, name: &str) -> &str {
         self.0.get(name).map_or("", String::as_str)
     }
@@ -48,10 +57,13 @@ fn route(shared: &Arc<Shared>, call: &Call, body: &[u8]) -> Result<Answer, Refus
     if call.token != shared.token {
         return Err((401, "Unauthorized"));
     }
+    if call.resource == "namespaces" && call.name.is_empty() {
+        return namespaces(shared, call);
+    }
     if call.resource != "configmaps" {
         return describe(shared, call).map(|text| reply(200, text));
     }
-    let query = Parameters(form_urlencoded::parse(call.query.as_bytes()).into_owned().collect());
+    let query = Parameters::of(call);
     let key = (call.namespace.clone(), call.name.clone());
     let filter = Filter::parse(&key.0, query.text("fieldSelector"), query.text("labelSelector"));
     let filter = filter.ok_or(BAD_REQUEST)?;
@@ -73,6 +85,17 @@ fn route(shared: &Arc<Shared>, call: &Call, body: &[u8]) -> Result<Answer, Refus
         }
         _ => Err((405, "MethodNotAllowed")),
     }
+}
+
+fn namespaces(shared: &Shared, call: &Call) -> Result<Answer, Refusal> {
+    if call.verb != "watch" {
+        return Ok(reply(200, shared.namespaces.list()));
+    }
+    let query = Parameters::of(call);
+    let lines = shared.namespaces.watch(query.number("resourceVersion").ok_or(BAD_REQUEST)?);
+    let frames = lines.take_until(tokio::time::sleep_until(query.end()));
+    let frames = frames.map(|line| Ok(Frame::data(line.into())));
+    Ok(Response::new(StreamBody::new(frames).boxed_unsync()))
 }
 
 /// What the cluster says of itself.
@@ -131,7 +154,7 @@ fn watch(
     query: &Parameters,
 ) -> Result<Answer, Refusal> {
     let position = query.number("resourceVersion").ok_or(BAD_REQUEST)?;
-    let end = Instant::now() + Duration::from_secs(query.number("timeoutSeconds").unwrap_or(1800));
+    let end = query.end();
     let versions = shared.store.lock().version.subscribe();
     let start = Some((shared, filter, versions, position));
     let lines = stream::unfold(start, move |state| async move {

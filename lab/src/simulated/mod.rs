@@ -5,6 +5,7 @@
 
 mod api;
 mod filter;
+mod namespaces;
 mod store;
 
 use std::collections::HashMap;
@@ -27,6 +28,7 @@ use crate::client::Client;
 use crate::http::{block_on, runtime};
 use crate::pki::Authority;
 use crate::user::kubeconfig;
+use namespaces::Namespaces;
 use store::Store;
 
 /// As kube-apiserver allows.
@@ -46,6 +48,7 @@ struct Shared {
     token: String,
     delay: Duration,
     store: Mutex<Store>,
+    namespaces: Namespaces,
 }
 
 /// What the spokes at one address have in common.
@@ -110,6 +113,16 @@ impl SimulatedSpoke {
     /// When each connection so far was accepted.
     pub fn connections(&self) -> Vec<Instant> {
         self.port.connections.lock().clone()
+    }
+
+    /// Shows a Namespace in lists and watches. ConfigMaps need none.
+    pub fn add_namespace(&self, namespace: Value) {
+        self.shared.namespaces.add(namespace);
+    }
+
+    /// How many watches are open, of those that began since [`Self::erase`].
+    pub fn open_watches(&self) -> usize {
+        self.shared.store.lock().version.receiver_count() + self.shared.namespaces.open_watches()
     }
 
     /// How many objects it holds.
