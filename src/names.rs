@@ -11,6 +11,16 @@ pub const MARK: &str = "kubeferry.io/mark";
 pub const FROM_SECRET: &str = "kubeferry.io/from-secret";
 /// Annotation on a rule that releases the held deletions with this digest.
 pub const APPROVE_DELETIONS: &str = "kubeferry.io/approve-deletions";
+/// Annotation on a rule, `ID/STAGE`, that lets the rollout with this ID start that stage.
+pub const APPROVE_STAGE: &str = "kubeferry.io/approve-stage";
+/// Annotation on a rule that gives every cluster the revision of the rollout with this ID.
+pub const PROMOTE: &str = "kubeferry.io/promote";
+/// Annotation on a rule that abandons the revision of the rollout with this ID.
+pub const UNDO: &str = "kubeferry.io/undo";
+/// The type of the Secrets that hold a rule's revisions.
+pub const REVISION_SECRET_TYPE: &str = "kubeferry.io/revision";
+/// Label on those Secrets: the rule's uid.
+pub const REVISION_OF: &str = "kubeferry.io/revision-of";
 /// Annotation on a rule; a new value lists both sides again.
 pub const RESYNC: &str = "kubeferry.io/resync";
 /// The type of the Secrets that hold a rule's revisions.

@@ -11,6 +11,7 @@ mod rule_health;
 mod rule_manifests;
 mod rule_match;
 mod rule_mutations;
+mod rule_rollout;
 mod rule_status;
 mod validation;
 
@@ -23,6 +24,7 @@ pub use rule_health::*;
 pub use rule_manifests::*;
 pub use rule_match::*;
 pub use rule_mutations::*;
+pub use rule_rollout::*;
 pub use rule_status::*;
 
 /// The API group of all three kinds.

@@ -73,6 +73,9 @@ pub struct ResourceSyncRuleSpec {
     /// Makes `Ready` wait until the copies are healthy; `{}` judges them by the built-in rules.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub health: Option<Health>,
+    /// Lets a change reach the targets stage by stage, instead of at once.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rollout: Option<super::Rollout>,
 }
 
 impl ResourceSyncRuleSpec {
@@ -105,6 +108,7 @@ impl ResourceSyncRuleSpec {
             ("spec.policy.holdDeletions", policy.hold_deletions.is_some()),
             ("spec.policy.cascade", policy.cascade.is_some()),
             ("spec.to.selfService", self.self_service().is_some()),
+            ("spec.rollout", self.rollout.is_some()),
         ];
         let mut paths: Vec<String> =
             fields.iter().filter(|it| it.1).map(|it| it.0.into()).collect();

@@ -46,6 +46,9 @@ pub struct ResourceSyncRuleStatus {
     /// The last value of the annotation `kubeferry.io/resync` that was acted on.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_resync: Option<String>,
+    /// With `spec.rollout`: how far the newest revision has come.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rollout: Option<super::RolloutStatus>,
 }
 
 impl ResourceSyncRuleStatus {

@@ -67,6 +67,27 @@ pub(super) fn spec(schema: &mut Schema) {
             "message": "createNamespace cannot go with selfService: a namespace must exist to consent",
         },
         {
+            "rule": "!has(self.rollout) || has(self.kinds)",
+            "fieldPath": ".rollout",
+            "message": "rollout needs spec.kinds; write `kinds: [{group: ..., version: ..., kind: ...}]` in place of groupVersionKind",
+        },
+        {
+            "rule": "!has(self.rollout) || !has(self.mode) || self.mode != 'Observe'",
+            "fieldPath": ".rollout",
+            "message": "a rule that observes writes nothing, so it has nothing to roll out; remove rollout or mode",
+        },
+        {
+            "rule": format!("!has(self.rollout) || !{first}.exists(i, i < size(self.rules) && [self.rules[i]].exists(r, \
+                has(r.mutations) && has(r.mutations.syncStatus) && r.mutations.syncStatus))"),
+            "fieldPath": ".rollout",
+            "message": "a revision holds no status; remove rollout or syncStatus",
+        },
+        {
+            "rule": "!has(self.rollout) || !has(self.to) || !has(self.to.selfService)",
+            "fieldPath": ".rollout",
+            "message": "one team's change would hold up another's; remove rollout or selfService",
+        },
+        {
             "rule": "!has(self.to) || has(self.from)",
             "fieldPath": ".from",
             "message": "a rule with `to` must say `from`; `from: {local: true}` reads from the hub",
@@ -124,6 +145,36 @@ pub(super) fn health_check(schema: &mut Schema) {
     ];
     let rules = rules.map(|(rule, message)| json!({"rule": rule, "message": message}));
     schema.insert(VALIDATIONS.into(), json!(rules));
+}
+
+pub(super) fn stages(schema: &mut Schema) {
+    let rules = json!([
+        {
+            "rule": "self.all(a, self.exists_one(b, a.name == b.name))",
+            "message": "two stages have one name; give each its own",
+        },
+        {
+            "rule": "self.all(a, a.name != 'rest')",
+            "message": "`rest` is the stage of the clusters that no other selects; choose another name",
+        },
+        {
+            "rule": "self.all(a, !has(a.maxConcurrent) || (type(a.maxConcurrent) == int ? a.maxConcurrent > 0 : a.maxConcurrent != '0%'))",
+            "message": "maxConcurrent must be at least 1, or no cluster could start",
+        },
+    ]);
+    schema.insert(VALIDATIONS.into(), rules);
+}
+
+/// A count, or a percentage.
+pub(super) fn amount(schema: &mut Schema) {
+    let description = schema.remove("description");
+    *schema = schemars::json_schema!({
+        "description": description,
+        "x-kubernetes-int-or-string": true,
+        "minimum": 0,
+        "maxLength": 4,
+        "pattern": "^(100|[1-9]?[0-9])%$",
+    });
 }
 
 pub(super) fn patch_operation(schema: &mut Schema) {

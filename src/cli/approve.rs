@@ -12,7 +12,7 @@ use super::row::{Action, CopyRow, ProblemRow, copies, deletion_table};
 use super::session::{self, FleetArgs, HubArgs, IdleNamespace, Session};
 use crate::names;
 use crate::plan::intent::{Intent, stored_status};
-use crate::sync::{Hold, RulePlan};
+use crate::sync::{Content, Hold, RulePlan};
 
 pub const AFTER_HELP: &str = "\
 It reads the clusters itself, shows the held copies, asks, and sets the rule's annotation \
@@ -46,7 +46,8 @@ pub async fn run(hub: &HubArgs, arguments: ApproveArgs) -> Result<ExitCode> {
     let rule = session::find("rule", &arguments.rule, &rules)?;
     let name = &*rule.key.name;
     let clusters = session.clusters(&arguments.fleet).await?;
-    let plan = clusters.dry_run(&rules, |rule| rule == name).await.deletions(name);
+    let plan =
+        clusters.dry_run_of(Content::Held, &rules, |rule| rule == name).await.deletions(name);
     let (hold, rows) = held(
         name,
         plan.context("the rule was not read")?,

@@ -129,6 +129,8 @@ impl Found {
             remedy: String::new(),
             diff: String::new(),
             takeover: None,
+            stage: None,
+            gate: None,
         }
     }
 }

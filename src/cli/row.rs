@@ -6,7 +6,7 @@ use super::output::{Style, Table, one_line};
 use crate::api::Problem;
 use crate::cluster::ApiError;
 use crate::plan::diagnosis::{Reason, is_outage};
-use crate::sync::{Finding, Step, Takeover, diagnose};
+use crate::sync::{Finding, Step, Takeover, TargetStage, diagnose};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub enum Action {
@@ -78,6 +78,12 @@ pub struct CopyRow {
     /// `Adopt` or `Own`, for an update that takes over an object which kubeferry did not make.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub takeover: Option<Takeover>,
+    /// The cluster's stage, if the rule has stages.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stage: Option<String>,
+    /// What keeps the rollout that is under way from that stage.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gate: Option<String>,
 }
 
 impl CopyRow {
@@ -111,7 +117,18 @@ impl CopyRow {
             remedy,
             diff,
             takeover,
+            stage: None,
+            gate: None,
         }
+    }
+
+    pub fn set_stage(&mut self, stage: Option<&TargetStage>) {
+        let is_due = matches!(
+            self.action,
+            Action::Create | Action::Update | Action::Recreate | Action::Delete
+        );
+        self.stage = stage.map(|it| it.name.clone());
+        self.gate = stage.and_then(|it| it.gate.clone()).filter(|_| is_due);
     }
 
     pub fn word(&self) -> &'static str {

@@ -23,7 +23,7 @@ use crate::object::{Key, Kind, Object, StringMap};
 use crate::plan::bundle::Bundle;
 use crate::plan::intent;
 use crate::spelling::nearest;
-use crate::sync::DryRun;
+use crate::sync::{Content, DryRun};
 
 const CONNECTION: &str = "Connection";
 /// More names than this are no help in a message.
@@ -220,10 +220,19 @@ impl Clusters {
     }
 
     pub async fn dry_run(&self, rules: &[Arc<Object>], wanted: impl Fn(&str) -> bool) -> DryRun {
+        self.dry_run_of(Content::Newest, rules, wanted).await
+    }
+
+    pub async fn dry_run_of(
+        &self,
+        content: Content,
+        rules: &[Arc<Object>],
+        wanted: impl Fn(&str) -> bool,
+    ) -> DryRun {
         let progress = Progress::start("Reading clusters");
         let (fleet, namespace) = (self.fleet.clone(), self.daemon_namespace(rules).await);
         let report = |done, all| progress.set(done, all);
-        DryRun::take(fleet, namespace, rules, &self.proposed_sources, wanted, report).await
+        DryRun::take(fleet, namespace, rules, &self.proposed_sources, content, wanted, report).await
     }
 
     /// Where the daemon's Lease is, if a rule needs to know. Failing that, the default.

@@ -6,14 +6,14 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::recorder::{Recorder, Subject};
-use crate::api::ResourceSyncRuleStatus as Status;
+use crate::api::{ResourceSyncRuleStatus as Status, RolloutState, RolloutStatus};
 use crate::cluster::Client;
 use crate::object::Object;
 use crate::plan::diagnosis::Diagnosis;
 use crate::sync::Repairs;
 
 /// Reasons of passing work, which the next state makes obsolete within moments.
-const PASSING: [&str; 2] = ["Listing", "Syncing"];
+const PASSING: [&str; 3] = ["Gathering", "Listing", "Syncing"];
 const NOT_A_FAULT: [&str; 4] = ["Progressing", "Suspended", "Terminating", "DeletingCopies"];
 /// The least time between two Events about repairs.
 const REPAIR_PACE: Duration = Duration::from_secs(10);
@@ -41,6 +41,14 @@ impl Events {
             Some(_) => self.record(hub, rule, false, "HoldEnded", "no deletion is held any more"),
             None => {}
         }
+        let step = |it: &RolloutStatus| (it.id.clone(), it.state, it.stage.clone());
+        let rollout = after.rollout.as_ref();
+        if let Some(new) = rollout.filter(|it| Some(step(it)) != before.rollout.as_ref().map(step))
+        {
+            let is_fault = matches!(new.state, RolloutState::Halted | RolloutState::RolledBack);
+            let message = format!("rollout {}: {}", new.id, new.message);
+            self.record(hub, rule, is_fault, new.state.reason(), &message);
+        }
         let last =
             self.last.get_or_insert_with(|| (before.observed_generation, before.reason.clone()));
         let Some(ready) =
@@ -49,8 +57,9 @@ impl Events {
             return;
         };
         let state = (after.observed_generation, ready.reason.clone());
-        if std::mem::replace(last, state.clone()) != state && ready.reason != Status::DELETIONS_HELD
-        {
+        let is_told = ready.reason == Status::DELETIONS_HELD
+            || rollout.is_some_and(|it| it.state.reason() == ready.reason);
+        if std::mem::replace(last, state.clone()) != state && !is_told {
             self.record(
                 hub,
                 rule,

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::api::{Condition, Counts, Phase, Problem, ResourceSyncRuleStatus};
+use crate::api::{Condition, Counts, Phase, Problem, ResourceSyncRuleStatus, RolloutState};
 use crate::metrics;
 use crate::plan::diagnosis::{Reason, is_about_health, is_intended};
 use crate::plan::guard::Suspicion;
@@ -34,6 +34,8 @@ pub fn describe(
     if let Some(report) = report {
         (status.counts, status.problems) = (report.counts, report.problems.clone());
         status.clusters.clone_from(&report.clusters);
+        let last_known = status.rollout.take().filter(|_| intent.has_stages() != Some(false));
+        status.rollout = report.rollout.clone().or(last_known);
     }
     let (phase, (ready, reason, message)) = match (intent, report) {
         (Intent::Sync(_), Some(report)) => {
@@ -132,7 +134,15 @@ fn readiness(report: &Report) -> Verdict {
         Some(problem) => format!("{} {state}; {}", copies(count), one_line(problem)),
         None => format!("{} {state}", copies(count)),
     };
-    if let Some(problem) = report.census.unread.first() {
+    let rollout = |states: &[RolloutState]| {
+        let rollout = report.rollout.as_ref().filter(|it| states.contains(&it.state))?;
+        Some(verdict(false, rollout.state.reason(), &rollout.message))
+    };
+    if report.is_gathering {
+        verdict(false, "Gathering", "a change is about to become a revision")
+    } else if let Some(stopped) = rollout(&[RolloutState::Halted]) {
+        stopped
+    } else if let Some(problem) = report.census.unread.first() {
         verdict(false, &problem.reason, one_line(problem))
     } else if held > 0 {
         verdict(
@@ -142,6 +152,13 @@ fn readiness(report: &Report) -> Verdict {
         )
     } else if report.census.listing {
         verdict(false, "Listing", "clusters are being listed")
+    } else if let Some(unfinished) = rollout(&[
+        RolloutState::Progressing,
+        RolloutState::Soaking,
+        RolloutState::AwaitingApproval,
+        RolloutState::RolledBack,
+    ]) {
+        unfinished
     } else if failed > 0 {
         verdict(false, "CopiesFailed", because(failed, "failed"))
     } else if conflicting > 0 {
@@ -288,6 +305,7 @@ pub fn same_state(a: &Status, b: &Status) -> bool {
             &status.footprint,
             &status.deletions,
             &status.last_resync,
+            status.rollout.as_ref().map(|it| (&it.id, it.state, &it.stage, &it.soak_ends)),
         )
     }
     state(a) == state(b)

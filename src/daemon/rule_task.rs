@@ -20,7 +20,7 @@ use crate::object::Object;
 use crate::plan::digest::Digest;
 use crate::plan::intent::{self, Intent};
 use crate::plan::source::is_frozen;
-use crate::sync::{Engine, Memory, Report, Run, diagnose};
+use crate::sync::{Engine, Memory, Report, Run, Store, diagnose};
 use crate::{metrics, names};
 
 /// The least time between two steps of a run, which every copy's change of state asks for.
@@ -36,6 +36,8 @@ pub struct Context {
     pub engine: Arc<Engine>,
     pub hub: Arc<Client>,
     pub crds: Recheck,
+    /// The daemon's own, where revisions are kept.
+    pub namespace: String,
     pub status_interval: Duration,
     pub peer_group: bool,
 }
@@ -78,6 +80,8 @@ struct RuleTask {
     last_resync: Option<String>,
     /// The watch showed another spec at no newer version. It may lag, or the hub was restored, and a read tells.
     heard_older: bool,
+    /// The rule has had stages, and their Secrets have not been deleted since.
+    has_revisions: bool,
     events: Events,
     source_events: Option<AbortOnDropHandle<()>>,
 }
@@ -176,6 +180,7 @@ impl RuleTask {
             status_written: None,
             last_resync: None,
             heard_older: false,
+            has_revisions: stored.rollout.is_some(),
             events: Events::default(),
             source_events: None,
             rule,
@@ -207,6 +212,10 @@ impl RuleTask {
         }
     }
 
+    fn store(&self) -> Store {
+        Store::new(&self.context.hub, &self.context.namespace, &self.rule)
+    }
+
     fn current_basis(&self) -> Option<Basis> {
         Some(Basis::of(&self.rule))
     }
@@ -221,16 +230,19 @@ impl RuleTask {
             if let Some(run) = &self.run {
                 self.memory = run.memory();
             }
+            self.memory.revisions = Some(self.store());
+            self.has_revisions |= self.intent.has_stages() == Some(true);
             let (engine, name) = (&self.context.engine, (*self.rule.key.name).into());
             self.run = engine.start(&name, &self.intent, self.memory.clone(), self.run.take());
             let writes = matches!(&self.intent, Intent::Sync(it) if !it.common().policy.observes);
             let requests = self.run.as_ref().and_then(Run::requests).filter(|_| writes);
             self.source_events = requests.map(|it| source_events::start(name, it.clone()));
             self.open_gate();
-        } else if let Some(run) = self.run.as_ref().filter(|_| wants_resync) {
+        } else if let Some(run) = self.run.as_mut().filter(|_| wants_resync) {
             run.resync();
         }
         self.last_resync = resync;
+        self.run.as_mut()?.steer(&self.rule.annotations);
         let report = self
             .run
             .as_mut()?
@@ -245,6 +257,19 @@ impl RuleTask {
         if self.heard_older {
             self.read().await?;
             return Ok(Some(Instant::now()));
+        }
+        // Were stages added again, the old record would take the clusters back.
+        if self.has_revisions && self.intent.has_stages() == Some(false) {
+            match self.store().clear().await {
+                Err(error) if error.kind == ErrorKind::Forbidden => {
+                    tracing::warn!(
+                        rule = &*self.rule.key.name,
+                        "cannot delete the rule's revisions: {error}"
+                    );
+                }
+                cleared => cleared?,
+            }
+            self.has_revisions = false;
         }
         let name = self.rule.key.name.clone();
         let mut status = rule_status::describe(

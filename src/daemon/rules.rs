@@ -47,6 +47,7 @@ pub async fn reconcile(
         engine: engine.clone(),
         hub: hub.client.clone(),
         crds: Recheck::new(&hub.client),
+        namespace: settings.namespace.clone(),
         status_interval: settings.status_interval,
         peer_group: settings.peer_group,
     });

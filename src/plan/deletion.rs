@@ -148,6 +148,7 @@ pub enum Cause {
     SourceAbsent,
     SourceElsewhere,
     SourceOutOfScope,
+    Reverted,
     RuleDeleted,
     RuleGone,
     ClusterUnregistered,
@@ -188,6 +189,9 @@ pub fn justify(purpose: Purpose, facts: &Facts<'_>) -> Result<Deletion, Verdict>
     keep_if(facts.observed.terminating, Keep::Terminating)?;
     // A handover changes the object in place, and it stays adopted.
     keep_if(copy.adopted && !matches!(purpose, Purpose::HandOver { .. }), Keep::Adopted)?;
+    let is_reverted =
+        matches!(facts.evidence, Evidence::Unwanted(it) if it.source == SourceState::Reverted);
+    keep_if(copy.taken_over && is_reverted && purpose == Purpose::Collect, Keep::Adopted)?;
     let orphans = |policy: &Policy| policy.on_source_delete(kind) == OnDelete::Orphan;
     keep_if(purpose == Purpose::Collect && facts.policy.is_some_and(orphans), Keep::Policy)?;
     let cascades = match facts.evidence {
@@ -250,6 +254,7 @@ fn from_source(unwanted: &Unwanted, policy: &Policy) -> Result<Deletion, Verdict
         SourceState::Absent(_) => Cause::SourceAbsent,
         SourceState::Elsewhere => Cause::SourceElsewhere,
         SourceState::OutOfScope => Cause::SourceOutOfScope,
+        SourceState::Reverted => Cause::Reverted,
     };
     Ok(Deletion { cause, seen_at, guarded: seen_at.is_none() || policy.holds_all, suspicion })
 }
@@ -383,6 +388,7 @@ impl fmt::Display for Cause {
             Self::SourceAbsent => "the source is gone or no longer matches",
             Self::SourceElsewhere => "the rule no longer puts the source here",
             Self::SourceOutOfScope => "the rule no longer reads the source",
+            Self::Reverted => "the rule has gone back to a revision without it",
             Self::RuleDeleted => "the rule is being deleted",
             Self::RuleGone => "the rule is gone",
             Self::ClusterUnregistered => "the source cluster is not registered",

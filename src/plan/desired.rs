@@ -92,6 +92,15 @@ impl Desired {
         Self { kind, key, body, digest, shape, status, frozen }
     }
 
+    /// See [`Mark::taken_over`].
+    pub fn note_takeover(&mut self) {
+        let annotation = &mut child(child(&mut self.body, "metadata"), "annotations")[names::MARK];
+        if let Some(Ok(mut mark)) = annotation.as_str().map(serde_json::from_str::<Mark>) {
+            mark.taken_over = true;
+            *annotation = mark.to_annotation().into();
+        }
+    }
+
     /// The body of an apply to the status subresource.
     pub fn status_body(&self, status: &Value) -> Value {
         let mut body = json!({"status": status});

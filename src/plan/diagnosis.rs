@@ -41,6 +41,8 @@ pub enum Reason {
     Progressing,
     ReferenceMissing,
     Rejected,
+    RevisionLost,
+    RevisionTooLarge,
     Terminating,
     Throttled,
     TooManyCopies,

@@ -50,6 +50,8 @@ pub enum SourceState {
     Unselected,
     /// A whole list and the watch since then have no such source that matches.
     Absent(Option<Read>),
+    /// The rule has gone back to a revision that does not put it here.
+    Reverted,
 }
 
 /// Deleting a CRD looks like deleting each of its objects. Only discovery, read afterwards, tells.

@@ -5,6 +5,8 @@ use std::fmt;
 use std::ops::Deref;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::digest::Digest;
 
 const MAX_PLAIN_NAME: usize = 16;
@@ -41,9 +43,11 @@ impl fmt::Display for RuleId {
 
 /// A registered cluster. The hub has no name here, since its Cluster may come and go, and a spoke
 /// may be called `local`.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum ClusterKey {
+    #[serde(rename = "@hub")]
     Hub,
+    #[serde(untagged)]
     Spoke(Arc<str>),
 }
 

@@ -28,6 +28,12 @@ pub enum Intent {
 }
 
 impl Intent {
+    /// None for a rule that does not sync.
+    pub fn has_stages(&self) -> Option<bool> {
+        let Self::Sync(bundle) = self else { return None };
+        Some(bundle.common().rollout.is_some())
+    }
+
     pub fn of(rule: &Object) -> Self {
         let spec = match rule.value() {
             Ok(value) => &value["spec"],
@@ -107,6 +113,13 @@ pub fn compile(object: &Object, spec: &Value) -> Result<Bundle, Vec<Diagnosis>> 
             Reason::ArrivedBySync,
             "this rule was copied here from another cluster, so its health checks may not name an object",
             "remove those checks where the rule came from, or create it here under another name",
+        )]);
+    }
+    if object.arrived_by_sync() && spec.rollout.is_some() {
+        return Err(vec![Diagnosis::new(
+            Reason::ArrivedBySync,
+            "this rule was copied here from another cluster, so it may not have a rollout",
+            "remove spec.rollout where the rule came from, or create it here under another name",
         )]);
     }
     if object.arrived_by_sync() {

@@ -34,6 +34,10 @@ pub struct Mark {
     pub shape: String,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub adopted: bool,
+    /// `Own` took over an object that was there before us. It is in no digest, so a release that
+    /// does not know the field finds the copy intact.
+    #[serde(default, rename = "takenOver", skip_serializing_if = "std::ops::Not::not")]
+    pub taken_over: bool,
     /// The hops before this one, when the source is itself a copy.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub trail: Vec<Hop>,
@@ -65,6 +69,7 @@ impl Mark {
             digest: String::new(),
             shape: String::new(),
             adopted: false,
+            taken_over: false,
             trail: Vec::new(),
             origin: None,
         }
@@ -103,7 +108,7 @@ impl Mark {
 }
 
 /// An object as `Kind.group/namespace/name`. No part can hold a slash, nor a kind a dot.
-mod reference {
+pub(super) mod reference {
     use serde::de::Error;
 
     use super::*;

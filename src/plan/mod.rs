@@ -24,6 +24,7 @@ pub mod observed;
 pub mod order;
 pub mod ownership;
 pub mod refusal;
+pub mod rollout;
 pub mod rule;
 pub mod source;
 pub mod template;

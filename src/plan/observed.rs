@@ -53,6 +53,8 @@ pub struct MarkedCopy {
     pub owner: Arc<Owner>,
     pub source: Slot,
     pub adopted: bool,
+    /// See [`Mark::taken_over`].
+    pub taken_over: bool,
     /// The digest that the mark gives.
     pub sent: Digest,
     pub shape: u64,
@@ -164,6 +166,7 @@ impl MarkedCopy {
             sent: mark.digest.parse().unwrap_or_default(),
             shape,
             adopted: mark.adopted,
+            taken_over: mark.taken_over,
             source: mark.source,
             owner: Arc::new(Owner {
                 hub: mark.hub.into(),

@@ -13,7 +13,7 @@ use crate::text::Text;
 
 pub const MAX_HOPS: usize = 8;
 
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 pub struct Source {
     pub slot: Slot,
     /// See [`Object::compact`].
@@ -21,13 +21,13 @@ pub struct Source {
     pub entries: Entries,
     pub frozen: bool,
     /// It is a Secret whose type or labels say that it opens a cluster.
-    marked_as_credential: bool,
+    pub marked_as_credential: bool,
     /// Set when the source is itself a copy. Anyone who can write the source can forge this, so
     /// it grants no slot: it holds a copy back, and tells templates the origin.
     pub lineage: Option<Box<Lineage>>,
 }
 
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 pub struct Lineage {
     /// The ID of the cluster where the object began.
     pub cluster: String,

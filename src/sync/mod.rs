@@ -26,11 +26,11 @@ mod target;
 #[cfg(test)]
 mod tests;
 
-pub use dry_run::{DryRun, Finding, HealthFinding, RulePlan, Step, Takeover};
+pub use dry_run::{Content, DryRun, Finding, HealthFinding, RulePlan, Step, Takeover, TargetStage};
 pub use engine::Engine;
 pub use health::diagnose;
 pub use requests::{Notice, Requests};
-pub use rule::{Hold, MAX_PROBLEMS, Memory, Report, Run};
+pub use rule::{Hold, MAX_PROBLEMS, Memory, Report, Run, Store, revision_changes};
 pub use shared::Options;
 pub use signals::Repairs;
 pub use target::delete;

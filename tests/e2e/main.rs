@@ -50,6 +50,7 @@ mod recreate;
 mod registry;
 mod release;
 mod remedies;
+mod rollouts;
 mod samples;
 mod secrecy;
 mod shards;

@@ -63,7 +63,8 @@ struct Port {
 impl Shared {
     fn new(delay: Duration) -> Arc<Self> {
         let store = Mutex::new(Store::new());
-        Arc::new(Self { id: store::new_uid(), token: store::new_uid(), delay, store })
+        let (id, token) = (store::new_uid(), store::new_uid());
+        Arc::new(Self { id, token, delay, store, namespaces: Namespaces::default() })
     }
 }
 

@@ -94,8 +94,13 @@ impl Account {
         self.problems.extend(rows);
     }
 
-    pub fn add_copies(&mut self, findings: impl IntoIterator<Item = Finding>) {
-        self.copies.extend(findings.into_iter().map(|finding| CopyRow::new(&self.rule, finding)));
+    pub fn add_copies(&mut self, plan: &RulePlan, findings: impl IntoIterator<Item = Finding>) {
+        for finding in findings {
+            let (stage, mut row) =
+                (plan.stages.get(&finding.target), CopyRow::new(&self.rule, finding));
+            row.set_stage(stage);
+            self.copies.push(row);
+        }
     }
 
     /// The health of the copies so far, and of the objects that checks name in their clusters.

@@ -129,7 +129,7 @@ impl Inquiry<'_> {
         let mut plan = dry_run.plan(&rule.name, |_, source| source == self.slot).await?;
         account.check_runs(&plan);
         let findings = known_findings(&mut plan);
-        account.add_copies(findings.filter(|it| *it.source_cluster == self.member.name));
+        account.add_copies(&plan, findings.filter(|it| *it.source_cluster == self.member.name));
         account.add_health(&plan);
         let Some(object) = self.object else {
             let is_stranded = !account.copies.is_empty();
@@ -251,7 +251,7 @@ impl Inquiry<'_> {
         let findings = known_findings(&mut plan).filter(|it| *it.target == self.member.name);
         let (here, elsewhere): (Vec<_>, Vec<_>) = findings.partition(|it| it.slot == *self.slot);
         let is_claimed = here.iter().any(|finding| !finding.step.is_deletion());
-        account.add_copies(here);
+        account.add_copies(&plan, here);
         account.add_health(&plan);
         if is_claimed
             || !is_expected && plan.unread().iter().all(|it| it.cluster != self.member.name)
@@ -278,6 +278,7 @@ impl Inquiry<'_> {
             }
             // What the rule makes of a source with this name, under another.
             account.add_copies(
+                &plan,
                 elsewhere.into_iter().filter(|it| it.source.is_some()).take(MOST_CANDIDATES),
             );
         }

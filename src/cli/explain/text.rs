@@ -67,9 +67,14 @@ fn section(account: &Account) -> String {
         };
         text += &format!("  {}: {}\n", copy.action.style().paint(copy.word()), one_line(&place));
         text += &copy.details("      ");
+        if let Some((stage, gate)) = copy.stage.as_ref().zip(copy.gate.as_ref()) {
+            text += &format!("      it waits in stage {stage}: {}\n", one_line(gate));
+        }
     }
     text.extend(account.problems.iter().map(|problem| problem.lines("  ")));
-    let has = |actions: &[Action]| account.copies.iter().any(|copy| actions.contains(&copy.action));
+    let has = |actions: &[Action]| {
+        account.copies.iter().any(|copy| copy.gate.is_none() && actions.contains(&copy.action))
+    };
     if has(&[Action::Create, Action::Update, Action::Recreate, Action::Delete]) {
         text += &format!(
             "  The daemon has yet to do this; if it does not, see `kubeferry status {rule}`.\n"

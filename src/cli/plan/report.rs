@@ -1,6 +1,6 @@
 //! What `plan` prints.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
 use serde::Serialize;
@@ -51,6 +51,8 @@ impl Plan {
         let unwell = plan.health.iter().filter_map(HealthFinding::problem);
         self.health.extend(unwell.map(|problem| ProblemRow::new(rule, problem)));
         plan.paused().inspect(|paused| remark(paused));
+        let gates = BTreeSet::from_iter(plan.stages.values().filter_map(|it| it.gate.as_ref()));
+        gates.into_iter().for_each(|gate| remark(&one_line(gate)));
         let (withheld, unplaced): (Vec<_>, Vec<_>) =
             plan.unplaced.into_iter().partition(|problem| is_refusal(&problem.reason));
         errors.extend(unplaced);
@@ -76,12 +78,19 @@ impl Plan {
         self.errors.extend(errors.into_iter().map(|error| ProblemRow::met_here(rule, error)));
         let holds_some = plan.findings.iter().any(|finding| matches!(finding.step, Step::Held));
         if let Some(hold) = plan.report.and_then(|report| report.hold).filter(|_| holds_some) {
-            self.holds.push(HoldRow { rule: rule.into(), cause: hold.why(), digest: hold.digest });
+            // Stage by stage, the daemon holds other sets than this one.
+            let digest = if plan.stages.is_empty() { hold.digest.clone() } else { String::new() };
+            self.holds.push(HoldRow { rule: rule.into(), cause: hold.why(), digest });
         }
         for finding in plan.findings {
             match finding.step {
                 Step::InSync => self.in_sync += 1,
-                _ => self.copies.push(CopyRow::new(rule, finding)),
+                _ => {
+                    let (stage, mut row) =
+                        (plan.stages.get(&finding.target), CopyRow::new(rule, finding));
+                    row.set_stage(stage);
+                    self.copies.push(row);
+                }
             }
         }
         // The cluster's own error says all that is known of its copies.
@@ -105,7 +114,13 @@ impl Plan {
             writeln!(text, "{}", Style::Heading.paint(format_args!("cluster {cluster}")))?;
             for row in rows {
                 let action = row.action.style().paint(format_args!("{:<8}", row.word()));
-                let why = Style::Faint.paint(format_args!("(rule {}, {})", row.rule, row.origin()));
+                let stage =
+                    row.stage.as_ref().map(|it| format!(", stage {it}")).unwrap_or_default();
+                let why = Style::Faint.paint(format_args!(
+                    "(rule {}{stage}, {})",
+                    row.rule,
+                    row.origin()
+                ));
                 writeln!(text, "  {action}  {} {why}", one_line(&row.object))?;
                 text += &row.details("      ");
             }
@@ -114,11 +129,11 @@ impl Plan {
         for HoldRow { rule, digest, cause } in &self.holds {
             let rule = one_line(rule);
             writeln!(text, "Rule {rule} holds its deletions because {cause}.")?;
-            let annotation = names::APPROVE_DELETIONS;
-            writeln!(
-                text,
-                "Run `kubeferry approve {rule}`, or annotate it with {annotation}={digest}.\n"
-            )?;
+            let or_else = match digest.as_str() {
+                "" => " for each stage that holds some".into(),
+                digest => format!(", or annotate it with {}={digest}", names::APPROVE_DELETIONS),
+            };
+            writeln!(text, "Run `kubeferry approve {rule}`{or_else}.\n")?;
         }
         if !self.health.is_empty() {
             let problems: String = self.health.iter().map(|problem| problem.lines("  ")).collect();

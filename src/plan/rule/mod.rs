@@ -23,6 +23,7 @@ mod routing;
 mod selector;
 mod self_service;
 mod skipped;
+mod stages;
 pub(super) mod syntax;
 #[cfg(test)]
 mod tests;
@@ -30,6 +31,8 @@ mod warnings;
 
 use std::fmt;
 use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
 
 pub use allocated::{leaves_to_target, remove_allocated, remove_left_to_target};
 pub use consent::{ClusterFacts, Consent, Namespace, Namespaces, Sharing};
@@ -41,6 +44,8 @@ pub use render::Rendered;
 pub use request::Request;
 pub use routing::{ClusterSet, ClusterView, Route, Scope, TargetNamespaces};
 pub use selector::Selector;
+pub use skipped::is_revision;
+pub use stages::{Stage, Strategy};
 pub use warnings::warnings;
 
 use self::edit::{Edit, Effect};
@@ -71,6 +76,7 @@ pub struct Rule {
     pub self_service: Option<SelfService>,
     pub suspend: bool,
     pub policy: Policy,
+    pub rollout: Option<Arc<Strategy>>,
     /// Its bundle writes kinds of several [groups](super::order::Group).
     pub is_ordered: bool,
     /// What a server can tell of its matches.
@@ -89,8 +95,9 @@ struct Entry {
 }
 
 /// Which of a rule's entries matched a source, and under `selfService` what it asks for.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Entries(Box<[usize]>, Option<Arc<Request>>);
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Entries(Box<[usize]>, #[serde(skip)] Option<Arc<Request>>);
 
 impl Entries {
     pub fn request(&self) -> Option<&Request> {
@@ -141,6 +148,7 @@ impl Rule {
             self_service,
             suspend: spec.suspend.unwrap_or(false),
             policy: Policy::compile(spec, errors),
+            rollout: Strategy::compile(spec, errors).map(Arc::new),
             is_ordered: false,
             selections: Selections::any_of(
                 entries.iter().flat_map(|entry| &entry.items).flat_map(Item::selections),
@@ -218,7 +226,7 @@ impl Rule {
             entry.matches(source).map(|matches| matches.then_some(i)).transpose()
         });
         let matched: Result<Box<[_]>, _> = matched.collect();
-        if matched.as_ref().is_ok_and(|matched| matched.is_empty()) {
+        if matched.as_ref().is_ok_and(|matched| matched.is_empty()) || is_revision(source) {
             return Ok(None);
         }
         if self.self_service.is_none() {
@@ -244,6 +252,8 @@ impl Rule {
         let mut clauses: Vec<_> = self.items().flat_map(|item| item.explain(source)).collect();
         let refusal = if self.entries.is_empty() {
             Some("the list is empty, so nothing matches")
+        } else if is_revision(source) {
+            Some("it holds a rule's revision, and is never a source")
         } else {
             skipped::reason(source).filter(|_| self.skips(source))
         };

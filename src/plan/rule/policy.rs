@@ -59,7 +59,7 @@ impl Policy {
             let fault = Fault::new("a rule that observes deletes nothing", "set it to Orphan");
             errors.add("spec.policy.onRuleDelete", fault);
         }
-        let delay = spec.deletion_delay.as_deref().map_or(Ok(DEFAULT_DELAY), parse_delay);
+        let delay = spec.deletion_delay.as_deref().map_or(Ok(DEFAULT_DELAY), parse_duration);
         let limit = spec.deletion_limit.map_or(Ok(DEFAULT_LIMIT), usize::try_from).map_err(|_| {
             Fault::new("the limit is negative", "use 0 to hold every inferred deletion")
         });
@@ -90,7 +90,7 @@ pub fn holds_other_data(kind: &GroupKind) -> bool {
     )
 }
 
-fn parse_delay(text: &str) -> Result<Duration, Fault> {
+pub(super) fn parse_duration(text: &str) -> Result<Duration, Fault> {
     humantime::parse_duration(text).ok().filter(|delay| *delay <= MAX_DELAY).ok_or_else(|| {
         let cause = format!("{} is not a duration of at most a year", quoted(text));
         Fault::new(cause, "write it like `90s` or `1h30m`")

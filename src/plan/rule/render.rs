@@ -115,6 +115,11 @@ impl Rule {
             let suspect = |edit: &Edit| edit.touches(&["metadata", map.field()]);
             check_strings(&body, map).map_err(|fault| blame(&suspect, fault))?;
         }
+        if kind.group_kind.is_secret() && body["type"] == names::REVISION_SECRET_TYPE {
+            let fault =
+                Fault::new("a copy cannot have the type of a revision", "choose another type");
+            return Err(blame(&|edit| edit.touches(&["type"]), fault));
+        }
         let wanted = self.wanted_key(&body, &source, &kind, route);
         let wanted = wanted.map_err(|fault| blame(&Mutations::moves, fault))?;
         let key = self.settle(&source, wanted, &kind, route)?;
@@ -125,6 +130,30 @@ impl Rule {
             self_service::finish(&kind.group_kind, &mut body)?;
         }
         Ok(Rendered { kind, key, body, sync_status })
+    }
+
+    /// A source less what its copies leave out. A change to anything else makes no revision.
+    pub fn content_of(&self, compact_json: &str, entries: &Entries) -> Value {
+        let Ok((source, _)) = parse(compact_json) else { return Value::Null };
+        let (kind, mut body) = (&self.kind.group_kind, source.clone());
+        let pooled: Vec<_> = self.mutations(entries).filter_map(|it| it.keys.as_ref()).collect();
+        if keys::apply(&pooled, &mut body, kind, kind).is_err() {
+            body = source;
+        }
+        let allocated = Allocated::of(&mut body, kind);
+        if let Some(mut shadow) = allocated.shadow(&body) {
+            allocated.remove(&mut body, &mut shadow);
+        }
+        self.policy.remove_ignored(&mut body);
+        as_map(&mut body).remove("status");
+        // The mark tells where a copy came from, and so shapes the next one's.
+        let annotations = metadata_map(&mut body, MetadataMap::Annotations);
+        annotations.retain(|key, _| key == names::MARK || !BOOKKEEPING.contains(&key.as_str()));
+        child(&mut body, "metadata").retain(|key, value| {
+            let is_empty = value.as_object().is_some_and(Map::is_empty);
+            !is_empty && !SET_BY_SERVER.contains(&key.as_str()) && !TIES.contains(&key.as_str())
+        });
+        body
     }
 
     fn kind_change(&self, entries: &Entries) -> KindChange {

@@ -19,6 +19,11 @@ pub(super) fn reason(source: &Object) -> Option<&'static str> {
     }
 }
 
+/// Whether it is a Secret in which a daemon keeps revisions. No name makes that a source.
+pub fn is_revision(object: &Object) -> bool {
+    object.kind.group_kind.is_secret() && object.body()["type"] == names::REVISION_SECRET_TYPE
+}
+
 /// Whether every cluster makes its own such object, so that a copy could only do harm.
 fn is_made_by_each_cluster(source: &Object) -> bool {
     let (kind, key) = (&source.kind.group_kind, &source.key);

@@ -1,5 +1,6 @@
 //! What a dry run finds.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use serde::Serialize;
@@ -20,6 +21,8 @@ pub struct RulePlan {
     pub findings: Vec<Finding>,
     /// Sources of which it cannot be told where their copies belong, or that are withheld.
     pub unplaced: Vec<Problem>,
+    /// By the name of each target, if the rule has stages.
+    pub stages: HashMap<Arc<str>, TargetStage>,
     /// What `spec.health` makes of the targets as they are now.
     pub health: Vec<HealthFinding>,
 }
@@ -35,6 +38,12 @@ impl HealthFinding {
     pub fn problem(&self) -> Option<Problem> {
         Some(self.health.diagnosis()?.at(&self.target, &self.slot.to_string()))
     }
+}
+
+pub struct TargetStage {
+    pub name: String,
+    /// What keeps the newest revision from the stage, as the rule's status has it.
+    pub gate: Option<String>,
 }
 
 impl RulePlan {

@@ -15,11 +15,11 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 use self::definitions::look_ahead;
-pub use self::findings::{Finding, HealthFinding, RulePlan, Step, Takeover};
+pub use self::findings::{Finding, HealthFinding, RulePlan, Step, Takeover, TargetStage};
 use self::slots::{try_claims, try_deletion};
 use super::engine::Engine;
 use super::fleet::MemberView;
-use super::rule::{Candidate, Memory, Report, Run};
+use super::rule::{Candidate, Memory, Report, Run, Store};
 use super::shared::Options;
 use super::source::Skip;
 use super::target::Ledger;
@@ -30,6 +30,7 @@ use crate::plan::deletion::Effect;
 use crate::plan::diagnosis::Reason;
 use crate::plan::ids::RuleId;
 use crate::plan::intent::{Intent, stored_status};
+use crate::plan::rollout::gate;
 
 const POLL: Duration = Duration::from_millis(20);
 /// How long a server that asks us to come back is waited for, as after a new CRD.
@@ -40,6 +41,15 @@ const CONCURRENCY: usize = 8;
 pub struct DryRun {
     engine: Engine,
     subjects: Vec<Subject>,
+}
+
+/// What the targets of a rule with stages are to have.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Content {
+    /// What the sources have now, as after the last stage.
+    Newest,
+    /// Each one's own revision, as for the daemon. It reads the Secrets that hold them.
+    Held,
 }
 
 struct Subject {
@@ -57,6 +67,7 @@ impl DryRun {
         daemon_namespace: Arc<str>,
         rules: &[Arc<Object>],
         mut proposed: &[Arc<Object>],
+        content: Content,
         wanted: impl Fn(&str) -> bool,
         progress: impl Fn(u64, u64),
     ) -> Self {
@@ -87,7 +98,7 @@ impl DryRun {
             if wanted(&subject.rule.key.name)
                 || subject.kinds().iter().any(|kind| kinds.contains(kind))
             {
-                subject.start(&engine);
+                subject.start(&engine, content);
             }
         }
         let (began, mut was_settled) = (Instant::now(), false);
@@ -155,6 +166,7 @@ impl DryRun {
             report,
             findings,
             unplaced,
+            stages: subject.stages(),
             health: Vec::new(),
         })
     }
@@ -236,9 +248,24 @@ impl Subject {
         stored.chain(current.cloned()).map(|kind| kind.group_kind).collect()
     }
 
-    fn start(&mut self, engine: &Engine) {
-        let memory = Memory::restore(&stored_status(&self.rule));
+    fn start(&mut self, engine: &Engine, content: Content) {
+        let mut memory = Memory::restore(&stored_status(&self.rule));
+        if content == Content::Held {
+            memory.revisions = Store::of(engine.fleet().hub.client(), &self.rule);
+        }
         self.run = engine.start(&self.id(), &self.intent, memory, None);
+    }
+
+    fn stages(&self) -> HashMap<Arc<str>, TargetStage> {
+        let (Intent::Sync(bundle), Some(run)) = (&self.intent, &self.run) else { return [].into() };
+        let (rule, status) = (bundle.common(), stored_status(&self.rule).rollout);
+        let stage = |(target, _): (&Arc<MemberView>, _)| {
+            let strategy = rule.rollout.as_ref().filter(|_| target.is_in(&rule.to))?;
+            let name = strategy.stages.get(strategy.stage_of(&target.member.labels))?.name.clone();
+            let gate = status.as_ref().and_then(|status| gate(status, &name));
+            Some((target.name.clone(), TargetStage { name, gate }))
+        };
+        run.ledgers().filter_map(stage).collect()
     }
 
     fn id(&self) -> RuleId {

@@ -9,6 +9,7 @@ use crate::object::{GroupKind, Slot};
 use crate::plan::evidence::{Evidence, SourceState, Unwanted};
 use crate::plan::ids::ClusterKey;
 use crate::plan::observed::MarkedCopy;
+use crate::plan::rollout::SourceId;
 use crate::plan::rule::{Consent, Namespaces, Rule, Sharing};
 use crate::sync::fleet::{FleetView, MemberView};
 use crate::sync::ids::{ContextId, ControllerId};
@@ -83,6 +84,18 @@ pub struct RunEntry {
     /// The controllers of each cluster that is being read.
     pub sources: HashMap<ClusterKey, Vec<Arc<SourceTable>>>,
     pub targets: HashMap<ClusterKey, NamespaceSet>,
+    /// For a rule with stages, in place of `targets`.
+    pub staged: Option<Arc<Staged>>,
+}
+
+pub struct Staged {
+    /// Each with the entry of the revision that it is held to, if it has one.
+    pub targets: HashMap<ClusterKey, Option<Arc<RunEntry>>>,
+    /// False while it is not known which target has which.
+    pub is_known: bool,
+    /// See [`crate::plan::rollout::Record`] for these.
+    pub reverted: Arc<BTreeSet<SourceId>>,
+    pub has_gone_back: bool,
 }
 
 impl RunEntry {
@@ -172,7 +185,7 @@ impl RunEntry {
         self.doubt_about_target(stray).unwrap_or(Evidence::Unwanted(unwanted))
     }
 
-    fn doubt_about_target(&self, stray: Stray<'_>) -> Option<Evidence> {
+    pub(super) fn doubt_about_target(&self, stray: Stray<'_>) -> Option<Evidence> {
         match self.targets.get(stray.target) {
             Some(NamespaceSet::Settling) => Some(Evidence::Settling),
             Some(NamespaceSet::Unknown) => Some(Evidence::Unknown),
@@ -183,6 +196,13 @@ impl RunEntry {
             Some(NamespaceSet::Consenting { in_target, .. }) => {
                 let namespace = in_target.get(&stray.slot.key.namespace);
                 namespace.is_none_or(|it| it.terminating).then_some(Evidence::Protected)
+            }
+            None if self
+                .staged
+                .as_ref()
+                .is_some_and(|it| it.targets.contains_key(stray.target)) =>
+            {
+                None
             }
             None => {
                 let target = self.fleet.by_key.get(stray.target);
@@ -205,7 +225,9 @@ impl RunEntry {
         target: &ClusterKey,
         kind: &'a GroupKind,
     ) -> impl Iterator<Item = &'a Arc<SourceTable>> + use<'a> {
-        let writes_there = !self.rule.policy.observes && self.targets.contains_key(target);
+        let is_staged = self.staged.as_ref().is_some_and(|it| it.targets.contains_key(target));
+        let writes_there =
+            !self.rule.policy.observes && (is_staged || self.targets.contains_key(target));
         let tables = self.sources.get(source).filter(|_| writes_there);
         let makes_kind = move |table: &&Arc<SourceTable>| {
             table.rule.target_kinds().iter().any(|made| made.group_kind == *kind)
@@ -215,12 +237,17 @@ impl RunEntry {
 
     /// Whether the run is about to find out if it wants such a slot.
     pub fn is_listing(&self, source: &ClusterKey, target: &ClusterKey, kind: &GroupKind) -> bool {
+        let is_placing = |staged: &Staged| {
+            let held = staged.targets.get(target).and_then(Option::as_ref);
+            !staged.is_known || held.is_some_and(|it| it.is_listing(source, target, kind))
+        };
         let is_new = |key| self.fleet.by_key.get(key).is_some_and(|it| !it.is_identified());
         self.tables_for(source, target, kind).any(|table| {
             let published = table.published.lock();
             published.listing
                 || published.context != Some(self.context)
                 || self.targets.get(target) == Some(&NamespaceSet::Settling)
+                || self.staged.as_deref().is_some_and(is_placing)
                 || is_new(source)
                 || is_new(target)
         })

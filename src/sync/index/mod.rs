@@ -2,6 +2,8 @@
 //! workers read, so that nothing calls into a controller. What has no entry is unknown.
 
 mod entry;
+mod selection;
+mod staged;
 mod table;
 
 use std::collections::{HashMap, HashSet};
@@ -9,7 +11,8 @@ use std::sync::Arc;
 
 use parking_lot::RwLock;
 
-pub use self::entry::{NamespaceSet, RunEntry, SeenGone, Stray};
+pub use self::entry::{NamespaceSet, RunEntry, SeenGone, Staged, Stray};
+pub use self::selection::Choice;
 pub use self::table::{FrozenSources, SourceTable, Standing};
 use super::signals::Signals;
 use crate::object::GroupKind;
@@ -64,7 +67,9 @@ impl SourceIndex {
             return (Evidence::RuleGone, None);
         }
         match self.state(rule) {
-            Some(RunState::Syncing(entry)) => (entry.evidence(stray), Some(entry.rule.clone())),
+            Some(RunState::Syncing(entry)) => {
+                (staged::evidence(&entry, stray), Some(entry.rule.clone()))
+            }
             Some(RunState::DeletingCopies { cascade }) => (Evidence::RuleDeleted { cascade }, None),
             None => (Evidence::Unknown, None),
         }

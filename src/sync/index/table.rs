@@ -6,6 +6,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
+use super::selection::Selection;
 use crate::cluster::{ApiError, Resource};
 use crate::object::Key;
 use crate::plan::evidence::{CrdHistory, Read};
@@ -39,6 +40,8 @@ pub struct Published {
     pub sources: HashMap<Key, Standing>,
     /// Sources of which it cannot be told where their copies belong in a target.
     pub unplaced: HashSet<(Key, ClusterKey)>,
+    /// Empty unless the rule has stages.
+    pub selection: Selection,
     pub crd: CrdHistory,
     /// Why discovery does not confirm the kind.
     pub crd_error: Option<ApiError>,

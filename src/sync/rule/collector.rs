@@ -61,9 +61,38 @@ pub struct Scan {
     pub stray_sources: HashSet<ClusterKey>,
     /// The uids of strays of which nothing can be told just now.
     unknown: HashSet<Arc<str>>,
+    /// The targets of those.
+    undecided: HashMap<ClusterKey, Unswept>,
+}
+
+/// What is left to delete in one target.
+#[derive(Clone, Copy, Default)]
+pub struct Unswept {
+    pub has_deletions: bool,
+    /// Copies that another source is to take over.
+    pub handovers: i64,
+    /// The target refuses a deletion for good.
+    pub is_refused: bool,
+    /// Of some stray more will be known shortly.
+    pub is_undecided: bool,
+    /// Of some stray nothing can be told while a fault lasts.
+    pub lacks_evidence: bool,
 }
 
 impl Scan {
+    pub fn unswept(&self) -> HashMap<ClusterKey, Unswept> {
+        let mut by_target = self.undecided.clone();
+        for candidate in &self.candidates {
+            let setback = candidate.snapshot.removal().and_then(|it| it.setback.as_ref());
+            let reason = setback.and_then(|it| Some(it.refusal.as_ref()?.reason));
+            let unswept = by_target.entry(candidate.target.key.clone()).or_default();
+            unswept.has_deletions = true;
+            unswept.handovers += i64::from(candidate.is_claimed);
+            unswept.is_refused |= matches!(reason, Some(Reason::Forbidden | Reason::Invalid));
+        }
+        by_target
+    }
+
     pub fn count(&self, backlog: &mut Backlog) {
         for candidate in self.candidates.iter().filter(|it| it.held || !it.is_claimed) {
             let counts = backlog.entry(candidate.target.name.clone()).or_default();
@@ -239,10 +268,14 @@ impl Collector {
                 });
                 scan.unknown.insert(uid);
                 scan.unsettled = true;
+                scan.undecided.entry(target.key.clone()).or_default().is_undecided = true;
             }
             (Err(_), evidence @ (Evidence::Unknown | Evidence::Settling)) => {
                 scan.unknown.insert(uid);
                 scan.unsettled |= *evidence == Evidence::Settling;
+                let unswept = scan.undecided.entry(target.key.clone()).or_default();
+                unswept.is_undecided |= *evidence == Evidence::Settling;
+                unswept.lacks_evidence = true;
             }
             (Err(_), _) => {}
         }

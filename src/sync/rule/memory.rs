@@ -1,5 +1,6 @@
 //! What a rule carries from one run to the next, and through its status from one process to the next.
 
+use super::rollout::Store;
 use crate::api::{Deletions, Place, ResourceSyncRuleStatus};
 use crate::plan::diagnosis::Reason;
 use crate::plan::footprint::{ShortNames, StoredFootprint};
@@ -16,6 +17,8 @@ pub struct Memory {
     pub(super) kind_lost_in: ShortNames,
     /// `maxCopies` held back some copy.
     pub(super) was_at_limit: bool,
+    /// Where the revisions are. Without it, a dry run shows every target with the newest content.
+    pub revisions: Option<Store>,
 }
 
 impl Memory {
@@ -25,6 +28,7 @@ impl Memory {
             guard: Guard::restore(&status.deletions),
             kind_lost_in: ShortNames::restore(&status.deletions.kind_lost_in),
             was_at_limit: status.problems.iter().any(|it| Reason::TooManyCopies.is(&it.reason)),
+            revisions: None,
         }
     }
 

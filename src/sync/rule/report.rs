@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::api::{ClusterCounts, Counts, Problem};
+use crate::api::{ClusterCounts, Counts, Problem, RolloutStatus};
 use crate::plan::guard::Suspicion;
 use crate::plan::ids::ClusterKey;
 use crate::plan::order::Group;
@@ -87,6 +87,10 @@ pub struct Report {
     /// At most [`MAX_PROBLEMS`].
     pub problems: Vec<Problem>,
     pub hold: Option<Hold>,
+    /// None until the rule has a revision.
+    pub rollout: Option<RolloutStatus>,
+    /// A change is about to become a revision.
+    pub is_gathering: bool,
 }
 
 impl Report {

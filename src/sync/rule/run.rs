@@ -12,14 +12,16 @@ use super::counts::sum_up;
 use super::memory::Memory;
 use super::report::{Census, MAX_PROBLEMS, Report, sample};
 use super::resync::Resync;
+use super::rollout::Rollout;
 use super::sources::Sources;
 use super::targets::Targets;
 use crate::api::{Problem, ResourceSyncRuleStatus};
-use crate::object::Object;
+use crate::object::{Object, StringMap};
 use crate::plan::diagnosis::{Diagnosis, Reason};
 use crate::plan::footprint::StoredFootprint;
 use crate::plan::ids::{ClusterKey, RuleId};
 use crate::plan::intent::Intent;
+use crate::plan::rollout;
 use crate::sync::fleet::{FleetView, MemberView};
 use crate::sync::index::RunState;
 use crate::sync::requests::{Lists, Requests};
@@ -37,6 +39,7 @@ pub struct Run {
     fleet: watch::Receiver<Arc<FleetView>>,
     /// None when the rule is being deleted with its copies.
     sources: Option<Sources>,
+    rollout: Option<Box<Rollout>>,
     targets: Targets,
     collector: Collector,
     next_scan: Option<Instant>,
@@ -70,7 +73,11 @@ impl Run {
         }
         let sources =
             |bundle| Sources::new(shared.clone(), signals.clone(), bundle, memory.kind_lost_in);
+        let rollout = bundle.as_ref().zip(memory.revisions).and_then(|(bundle, store)| {
+            Rollout::new(bundle, store, &signals, shared.options.effect).map(Box::new)
+        });
         let mut run = Self {
+            rollout,
             sources: bundle.clone().map(sources),
             targets: Targets::new(
                 ledgers.clone(),
@@ -100,6 +107,7 @@ impl Run {
     pub(in crate::sync) fn stop(&mut self) -> impl Sized + use<> {
         self.signals.stop.cancel();
         self.shared.index.forget_stopped();
+        self.rollout = None;
         self.sources.as_mut().map(Sources::stop)
     }
 
@@ -109,12 +117,18 @@ impl Run {
             guard: self.collector.guard.clone(),
             kind_lost_in: self.sources.as_ref().map(Sources::kind_lost_in).unwrap_or_default(),
             was_at_limit: self.requests().is_some_and(|requests| requests.is_at_limit()),
+            revisions: None,
         }
     }
 
     /// What became of each source, if the rule has `selfService`.
     pub fn requests(&self) -> Option<&Arc<Requests>> {
         self.signals.requests.get()
+    }
+
+    /// Tells the rollout what the rule's annotations ask of it.
+    pub fn steer(&mut self, annotations: &StringMap) {
+        self.rollout.iter_mut().for_each(|it| it.requests = rollout::Requests::of(annotations));
     }
 
     /// Tells the run what status holds. Copies are written only within its footprint.
@@ -158,11 +172,16 @@ impl Run {
         }
         let awaits_writes = self.targets.awaits_writes();
         let fleet = self.follow();
-        let (report, scan) = self.review(&fleet, approval);
+        let (mut report, scan) = self.review(&fleet, approval);
+        let next_stage = self.rollout.as_mut().and_then(|rollout| {
+            rollout.step(&fleet, &self.targets, &scan, &mut report);
+            rollout.next_timer
+        });
         let look_again =
             (awaits_writes || report.census.expects_kind).then(|| Instant::now() + LATE_WRITE_POLL);
         let next_verdict = self.collector.schedule(&fleet, &scan, &report.census);
-        self.next_scan = next_verdict.map(Instant::from_std).into_iter().chain(look_again).min();
+        let timers = next_verdict.into_iter().chain(next_stage).map(Instant::from_std);
+        self.next_scan = timers.chain(look_again).min();
         (report, scan.candidates)
     }
 
@@ -208,6 +227,7 @@ impl Run {
     fn review(&mut self, fleet: &FleetView, approval: Option<&str>) -> (Report, Scan) {
         // These are read first: whatever a finished list brought is then in the ledgers and tally.
         let settled = self.sources.as_ref().is_none_or(Sources::is_settled);
+        let settled = self.rollout.as_mut().is_none_or(|it| it.settle()) && settled;
         let census = self.census(fleet);
         let settled = !self.begins_round(&census, settled) && settled;
         let awaits_writes = self.sources.is_none() && self.targets.awaits_writes();
@@ -215,12 +235,16 @@ impl Run {
         // A list under way may add to the set, which is then not the one that was approved.
         let approval = approval.filter(|_| !census.listing);
         let knowledge = Knowledge { complete, settled, approval };
-        let scan = self.collector.scan(fleet, self.targets.ledgers(), knowledge);
+        let mut scan = self.collector.scan(fleet, self.targets.ledgers(), knowledge);
         if let Some(sources) = &mut self.sources {
+            if self.rollout.as_ref().is_some_and(|it| it.is_behind()) {
+                scan.stray_sources.extend(sources.clusters().cloned());
+            }
             sources.note_lost_kinds(complete && !scan.unsettled, &scan.stray_sources);
         }
         // Until a controller has withdrawn from a target that was left, its copies there are no strays.
-        if settled && self.targets.shrink(fleet) {
+        let knows_areas = self.rollout.as_ref().is_none_or(|it| it.is_loaded());
+        if settled && knows_areas && self.targets.shrink(fleet) {
             self.signals.reshaped.store(true, Ordering::SeqCst);
             self.signals.wake.notify_one();
         }
@@ -240,6 +264,8 @@ impl Run {
             wrote: self.signals.wrote.load(Ordering::Relaxed),
             problems: sample(&groups),
             hold: scan.hold.clone(),
+            rollout: None,
+            is_gathering: false,
             census,
         };
         (report, scan)
@@ -262,14 +288,23 @@ impl Run {
             (fleet.has_changed(), fleet.clone())
         };
         let is_new_round = self.requests().is_some_and(|requests| requests.take_new_round());
+        let has_moved = self
+            .rollout
+            .as_mut()
+            .zip(self.sources.as_ref())
+            .is_some_and(|(it, sources)| it.listen(sources));
         if self.signals.reshaped.swap(false, Ordering::SeqCst)
             || is_new_round
+            || has_moved
             || is_new
             || self.targets.found_scope()
         {
+            self.rollout.iter_mut().for_each(|it| it.lay_out(&mut self.targets));
             let targets = self.targets.follow(&fleet, &self.shared.options);
-            if let Some(sources) = &mut self.sources {
-                sources.follow(&fleet, targets);
+            match (&mut self.sources, &mut self.rollout) {
+                (Some(sources), Some(rollout)) => rollout.follow(&fleet, targets, sources),
+                (Some(sources), None) => sources.follow(&fleet, targets),
+                (None, _) => {}
             }
         }
         fleet
@@ -278,6 +313,7 @@ impl Run {
     fn census(&self, fleet: &FleetView) -> Census {
         let mut census = Census { waits_for_paused: self.sources.is_none(), ..Census::default() };
         self.sources.iter().for_each(|sources| sources.count(&mut census));
+        self.rollout.iter().for_each(|rollout| rollout.count(fleet, &mut census));
         self.targets.count(&mut census);
         let Some(rule) = self.sources.as_ref().map(|it| it.bundle.common()) else { return census };
         for name in fleet.unregistered(&rule.from).chain(fleet.unregistered(&rule.to)) {
@@ -306,11 +342,15 @@ impl Run {
     }
 
     /// Lists both sides again now.
-    pub fn resync(&self) {
+    pub fn resync(&mut self) {
         self.relist(|_| true);
     }
 
-    fn relist(&self, is_due: impl Fn(&ClusterKey) -> bool) {
+    fn relist(&mut self, is_due: impl Fn(&ClusterKey) -> bool) {
+        self.rollout
+            .iter_mut()
+            .filter(|_| is_due(&ClusterKey::Hub))
+            .for_each(|it| it.check_store());
         self.sources.iter().for_each(|sources| sources.relist(&is_due));
         self.targets.relist(&is_due);
     }

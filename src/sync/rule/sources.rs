@@ -16,7 +16,7 @@ use crate::plan::rule::Rule;
 use crate::sync::fleet::{FleetView, MemberView};
 use crate::sync::health::Health;
 use crate::sync::ids::ContextId;
-use crate::sync::index::{RunEntry, RunState, SourceTable};
+use crate::sync::index::{RunEntry, RunState, SourceTable, Staged};
 use crate::sync::shared::Shared;
 use crate::sync::signals::Signals;
 use crate::sync::source::{self, ControllerHandle, Manifests, RunContext, Skip, Target};
@@ -26,6 +26,8 @@ type Feature = (String, StringMap);
 
 pub struct Sources {
     pub bundle: Arc<Bundle>,
+    /// Published with the controllers.
+    pub staged: Option<Arc<Staged>>,
     shared: Arc<Shared>,
     signals: Arc<Signals>,
     by_key: BTreeMap<ClusterKey, SourceCluster>,
@@ -57,7 +59,15 @@ impl Sources {
     ) -> Self {
         let kind_lost_in =
             shared.fleet().by_key.keys().filter(|key| lost.includes(key)).cloned().collect();
-        Self { bundle, shared, signals, by_key: BTreeMap::new(), current: None, kind_lost_in }
+        Self {
+            bundle,
+            staged: None,
+            shared,
+            signals,
+            by_key: BTreeMap::new(),
+            current: None,
+            kind_lost_in,
+        }
     }
 
     /// Starts, updates and stops controllers, and publishes them in the index.
@@ -118,6 +128,7 @@ impl Sources {
             rule: rule.clone(),
             fleet: fleet.clone(),
             context: context.id,
+            staged: self.staged.clone(),
             sources: self.by_key.iter().map(tables).collect(),
             targets: context
                 .targets
@@ -132,6 +143,18 @@ impl Sources {
     /// Whether every controller has followed the last change of the run's clusters.
     pub fn is_settled(&self) -> bool {
         self.current.as_ref().is_some_and(|(_, entry)| entry.is_settled())
+    }
+
+    /// What the controllers have published, once each has listed its sources or failed to.
+    pub fn listed_entry(&self) -> Option<&RunEntry> {
+        let mut census = Census::default();
+        self.count(&mut census);
+        let (_, entry) = self.current.as_ref()?;
+        (!census.listing && entry.is_settled()).then_some(entry)
+    }
+
+    pub fn clusters(&self) -> impl Iterator<Item = &ClusterKey> {
+        self.by_key.keys()
     }
 
     pub fn count(&self, census: &mut Census) {

@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use super::consents::Consents;
 use super::health_counts::HealthCounts;
+use super::layout::Layout;
 use super::mirror::Mirror;
 use super::report::Census;
-use crate::cluster::Query;
+use crate::cluster::{ErrorKind, Query};
 use crate::object::{GroupKind, Kind, Object};
 use crate::plan::bundle::Bundle;
 use crate::plan::deletion::Effect;
@@ -16,7 +17,7 @@ use crate::plan::health::TargetHealth;
 use crate::plan::ids::{ClusterKey, RuleId};
 use crate::plan::observed::Owner;
 use crate::plan::order::{Group, is_crd};
-use crate::plan::rule::{Rule, Scope, TargetNamespaces};
+use crate::plan::rule::{Rule, TargetNamespaces};
 use crate::sync::fleet::{FleetView, MemberView};
 use crate::sync::health::Health;
 use crate::sync::index::NamespaceSet;
@@ -33,9 +34,9 @@ pub struct Targets {
     /// None when the rule is being deleted, and so selects nothing.
     bundle: Option<Arc<Bundle>>,
     /// Where the rule puts copies now, in each cluster that it selects.
-    areas: Vec<Area>,
-    /// The kinds that every source of some kind turns into.
-    certain_kinds: Vec<Kind>,
+    pub layout: Arc<Layout>,
+    /// In place of that, for the clusters that are held to a revision.
+    pub held: HashMap<ClusterKey, Arc<Layout>>,
     pub footprint: Footprint,
     /// What status is known to hold. No copy is written outside it.
     pub stored: StoredFootprint,
@@ -46,6 +47,7 @@ pub struct Targets {
 struct TargetCluster {
     cluster: Arc<MemberView>,
     open: Arc<OpenLedger>,
+    layout: Arc<Layout>,
     /// Each area has one for each of its namespaces.
     feeds: Vec<(Area, Vec<Arc<CopyFeed>>)>,
     /// Of a rule that observes, which compares objects that are no copies too.
@@ -60,6 +62,14 @@ struct TargetCluster {
     target: Option<Arc<Target>>,
 }
 
+/// A cluster that the rule writes to.
+pub struct Selected<'a> {
+    pub cluster: &'a Arc<MemberView>,
+    pub target: Option<&'a Arc<Target>>,
+    /// What its feeds have failed with, other than a missing kind.
+    pub outage: Option<ErrorKind>,
+}
+
 impl Targets {
     pub fn new(
         ledgers: Arc<Ledgers>,
@@ -68,24 +78,12 @@ impl Targets {
         bundle: Option<Arc<Bundle>>,
         footprint: Footprint,
     ) -> Self {
-        let (mut areas, mut certain_kinds) = (Vec::new(), Vec::new());
-        for rule in bundle.iter().flat_map(|bundle| bundle.rules()) {
-            let namespaces = match rule.target_scope() {
-                Scope::All => Vec::new(),
-                Scope::Namespaces(namespaces) => namespaces.into_iter().collect(),
-            };
-            for kind in rule.target_kinds() {
-                let area = Area { kind: kind.clone(), namespaces: namespaces.clone() };
-                areas.extend((!areas.contains(&area)).then_some(area));
-                certain_kinds.extend((rule.target_kinds().len() == 1).then(|| kind.clone()));
-            }
-        }
         Self {
             ledgers,
             signals,
             name,
-            areas,
-            certain_kinds,
+            layout: Arc::new(bundle.as_ref().map(Layout::of).unwrap_or_default()),
+            held: HashMap::new(),
             bundle,
             footprint,
             stored: StoredFootprint::default(),
@@ -111,7 +109,8 @@ impl Targets {
         let mut before = std::mem::take(&mut self.by_key);
         for cluster in fleet.by_key.values().filter(|cluster| writable(&cluster.key)) {
             let selected = rule.is_some_and(|rule| cluster.is_in(&rule.to));
-            for area in self.areas.iter().filter(|_| selected) {
+            let layout = self.held.get(&cluster.key).unwrap_or(&self.layout);
+            for area in layout.areas.iter().filter(|_| selected) {
                 self.footprint.add(area, &cluster.key);
             }
             if self.footprint.areas(&cluster.key).next().is_none() {
@@ -124,6 +123,7 @@ impl Targets {
                 TargetCluster::new(cluster, self.ledgers.open(cluster), &self.name, signals)
             });
             (known.cluster, known.selected) = (cluster.clone(), selected);
+            known.set_layout(layout);
             let open = |area: &Area| {
                 let feeds = area.feeds().map(|namespace| known.open.feed(&area.kind, namespace));
                 (area.clone(), feeds.collect())
@@ -136,23 +136,24 @@ impl Targets {
             };
             if let Some((bundle, rule)) = self.bundle.as_ref().zip(rule) {
                 known.observe(
-                    if selected && rule.policy.observes { &self.areas } else { &[] },
+                    if selected && rule.policy.observes { &layout.areas } else { &[] },
                     signals,
                 );
                 known.judge(bundle, signals);
+                let own = layout.bundle.as_ref().unwrap_or(bundle);
                 let is_stored = options.effect == Effect::DryRun
                     || rule.policy.observes
-                    || self.areas.iter().all(|area| self.stored.covers(area, &cluster.key));
+                    || layout.areas.iter().all(|area| self.stored.covers(area, &cluster.key));
                 // Claims in a duplicate would stay pending for ever.
                 let namespaces = (!known.has_stand_in)
-                    .then(|| known.namespace_set(rule, signals, &self.consents))
+                    .then(|| known.namespace_set(own.common(), signals, &self.consents))
                     .flatten()
                     .map(|namespaces| if is_stored { namespaces } else { NamespaceSet::Settling });
                 known.set_target(
                     namespaces.or_else(|| {
                         fleet.may_mean(&rule.to, cluster).then_some(NamespaceSet::Unknown)
                     }),
-                    bundle,
+                    own,
                 );
             }
             self.by_key.insert(cluster.key.clone(), known);
@@ -163,23 +164,35 @@ impl Targets {
 
     /// Whether discovery has since shown that a kind of copy has no namespace.
     pub fn found_scope(&self) -> bool {
-        let is_news = |known: &TargetCluster, bundle| {
-            known
-                .target
-                .as_ref()
-                .is_some_and(|it| it.cluster_scoped != known.cluster_scoped(bundle))
-        };
-        self.bundle
-            .as_ref()
-            .is_some_and(|bundle| self.by_key.values().any(|known| is_news(known, bundle)))
+        self.by_key.values().any(|known| {
+            let placed = known.target.as_ref().zip(known.layout.bundle.as_ref());
+            placed.is_some_and(|(target, bundle)| {
+                target.cluster_scoped != known.cluster_scoped(bundle)
+            })
+        })
+    }
+
+    /// Leaves out duplicates, through which nothing is written.
+    pub fn selected(&self) -> impl Iterator<Item = Selected<'_>> {
+        self.by_key.values().filter(|known| known.selected && !known.has_stand_in).map(|known| {
+            let current = known.feeds.iter().filter(|(area, _)| known.is_current(area));
+            let feeds =
+                current.map(|(_, feed)| feed.health()).chain([known.namespace_health.clone()]);
+            let outage = feeds.filter(|it| !it.lacks_kind()).find_map(|health| match health {
+                Health::Broken(error) => Some(error.kind),
+                _ => None,
+            });
+            Selected { cluster: &known.cluster, target: known.target.as_ref(), outage }
+        })
     }
 
     pub fn count(&self, census: &mut Census) {
         self.consents.count(census);
         // While the sources are listed, it is not known which CRDs are among them.
-        let (brings_crds, may_bring_any) =
-            (self.areas.iter().any(|area| is_crd(&area.kind.group_kind)), census.listing);
+        let may_bring_any = census.listing;
         for known in self.by_key.values() {
+            let Layout { areas, certain_kinds, is_idle, .. } = &*known.layout;
+            let brings_crds = areas.iter().any(|area| is_crd(&area.kind.group_kind));
             census.targets += i64::from(known.selected);
             census.listing |= known
                 .target
@@ -188,11 +201,11 @@ impl Targets {
             let (mut needed, mut other) = (vec![known.namespace_health.clone()], Vec::new());
             for (area, feeds) in &known.feeds {
                 let (is_current, is_certain) =
-                    (known.is_current(area, &self.areas), self.certain_kinds.contains(&area.kind));
+                    (known.is_current(area), certain_kinds.contains(&area.kind));
                 for health in feeds.iter().map(|feed| feed.health()) {
                     match health {
                         // Without the kind there is no copy to find.
-                        health if health.lacks_kind() && !is_current => {}
+                        health if health.lacks_kind() && (*is_idle || !is_current) => {}
                         health
                             if health.lacks_kind()
                                 && brings_crds
@@ -233,7 +246,7 @@ impl Targets {
     /// is in step is healthy.
     pub fn health_in(&self, target: &ClusterKey) -> Option<Arc<TargetHealth>> {
         let known = self.by_key.get(target).filter(|known| known.selected)?;
-        let current = known.feeds.iter().filter(|(area, _)| known.is_current(area, &self.areas));
+        let current = known.feeds.iter().filter(|(area, _)| known.is_current(area));
         let is_unknown = current
             .flat_map(|(_, all)| all)
             .map(|feed| feed.health())
@@ -259,9 +272,8 @@ impl Targets {
 
     /// Whether a write may yet land in an old area.
     pub fn awaits_writes(&self) -> bool {
-        let has_old_area = |known: &&TargetCluster| {
-            known.feeds.iter().any(|(area, _)| !known.is_current(area, &self.areas))
-        };
+        let has_old_area =
+            |known: &&TargetCluster| known.feeds.iter().any(|(area, _)| !known.is_current(area));
         self.by_key
             .values()
             .filter(has_old_area)
@@ -277,7 +289,7 @@ impl Targets {
                 health.lacks_kind()
                     || health.is_live() && !known.open.ledger.has_stray(&self.name, feed.id, ours)
             };
-            !known.is_current(area, &self.areas)
+            !known.is_current(area)
                 && !known.open.ledger.in_flight.includes(&self.name)
                 && known
                     .feeds
@@ -326,6 +338,7 @@ impl TargetCluster {
         Self {
             cluster,
             open,
+            layout: Arc::default(),
             feeds: Vec::new(),
             object_feeds: Vec::new(),
             health: HealthWatch::default(),
@@ -364,9 +377,23 @@ impl TargetCluster {
         }
     }
 
-    /// Whether the rule, whose areas are these, puts copies in this area of this cluster now.
-    fn is_current(&self, area: &Area, areas: &[Area]) -> bool {
-        self.selected && areas.contains(area)
+    /// Whether the rule puts copies in this area of this cluster now.
+    fn is_current(&self, area: &Area) -> bool {
+        self.selected && self.layout.areas.contains(area)
+    }
+
+    /// Under another layout it is another target, so that all is placed there anew.
+    fn set_layout(&mut self, layout: &Arc<Layout>) {
+        fn namespaces(layout: &Layout) -> Option<&TargetNamespaces> {
+            Some(&layout.bundle.as_ref()?.common().namespaces)
+        }
+        if Arc::ptr_eq(&self.layout, layout) {
+            return;
+        }
+        if namespaces(&self.layout) != namespaces(layout) {
+            (self.namespaces, self.namespace_health) = (None, Health::Live);
+        }
+        (self.layout, self.target) = (layout.clone(), None);
     }
 
     /// The namespaces that get a copy, if the cluster is selected.

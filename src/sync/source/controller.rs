@@ -14,11 +14,12 @@ use crate::cluster::Event;
 use crate::object::{Key, Object};
 use crate::plan::diagnosis::{Diagnosis, Reason};
 use crate::plan::ids::ClusterKey;
+use crate::plan::rollout::{Exception, Selected};
 use crate::plan::rule::Rule;
 use crate::plan::source::{self, SkipReason, Source};
 use crate::sync::fleet::MemberView;
 use crate::sync::health::Health;
-use crate::sync::index::{SourceTable, Standing};
+use crate::sync::index::{Choice, SourceTable, Standing};
 use crate::sync::signals::Signals;
 use crate::sync::tally::{State, Ticket};
 use crate::sync::target::ClusterPair;
@@ -126,6 +127,12 @@ impl Controller {
         }
     }
 
+    /// Takes a source that no feed shows. It is claimed with the next context.
+    pub fn hold(&mut self, source: Arc<Source>) {
+        let key = source.slot.key.clone();
+        self.matched.insert(key, Matched { source: Some(source), ticket: None, heard_at: 0 });
+    }
+
     pub async fn run(mut self, inbox: Arc<Inbox>) {
         loop {
             self.drain(&inbox).await;
@@ -162,7 +169,7 @@ impl Controller {
         }
     }
 
-    async fn follow_context(&mut self, context: Arc<RunContext>) {
+    pub async fn follow_context(&mut self, context: Arc<RunContext>) {
         self.table.published.lock().context = None;
         let reads_clusters = self.table.rule.reads_clusters();
         let from = context.fleet.by_key.get(&self.from.key);
@@ -259,6 +266,10 @@ impl Controller {
             known.heard_at = self.clock;
             return;
         }
+        if source.is_none() {
+            let frozen = Choice::Except(Exception::LeftAlone);
+            self.select(&object.key, || if failure.is_some() { Choice::Failed } else { frozen });
+        }
         let ticket = failure.map(|state| {
             Box::new(Ticket::new(&self.signals.tally, state, &self.from.name, &object.slot()))
         });
@@ -274,6 +285,9 @@ impl Controller {
     fn forget(&mut self, key: &Key, trigger: Trigger) {
         if self.matched.remove(key).is_some() {
             self.requested.iter().for_each(|requested| requested.close(key, false));
+            if self.table.rule.rollout.is_some() {
+                self.table.published.lock().selection.remove(key, trigger == Trigger::Watch);
+            }
             self.withdraw(key, trigger, None);
         }
     }
@@ -295,6 +309,11 @@ impl Controller {
         }
         let left = self.context.leaves_to_another(&self.from, source);
         let standing = if source.frozen || left { Standing::Protected } else { Standing::Placed };
+        self.select(key, || match standing {
+            _ if withheld => Choice::Except(Exception::Credential),
+            Standing::Protected => Choice::Except(Exception::LeftAlone),
+            _ => Choice::Source(Selected::new(&self.table.rule, source.clone())),
+        });
         if withheld || left {
             self.requested.iter().for_each(|requested| requested.refuse(key, &credential()));
             return self.withdraw(key, trigger, Some(standing));
@@ -364,6 +383,14 @@ impl Controller {
             }
         }
         self.publish(key, outcome);
+    }
+
+    /// Says what the rule's next revision is to make of a source, if it has revisions.
+    fn select(&self, key: &Key, choice: impl FnOnce() -> Choice) {
+        if self.table.rule.rollout.is_some() {
+            let choice = choice();
+            self.table.published.lock().selection.set(key, choice);
+        }
     }
 
     fn publish(&self, key: &Key, standing: Option<Standing>) {

@@ -10,6 +10,7 @@ mod inbox;
 mod manifests;
 mod placement;
 mod requested;
+mod revision;
 mod skip;
 #[cfg(test)]
 mod tests;
@@ -17,4 +18,5 @@ mod tests;
 pub use context::{RunContext, Target};
 pub use handle::ControllerHandle;
 pub use manifests::Manifests;
+pub use revision::{RevisionHandle, is_in_place, registered_parts};
 pub use skip::{Skip, skips};

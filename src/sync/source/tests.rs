@@ -64,6 +64,7 @@ impl Pull {
         let (Fixture { shared, rule, east, .. }, context) =
             (&self.fixture, context(&self.fixture, namespaces.clone()));
         let entry = RunEntry {
+            staged: None,
             rule: rule.clone(),
             fleet: shared.fleet(),
             context: context.id,

@@ -5,6 +5,7 @@
 
 mod model;
 mod observer;
+mod stages;
 mod storm;
 mod verdict;
 mod workloads;
@@ -14,14 +15,23 @@ use storm::Storm;
 const ROUNDS: usize = 4;
 const STEPS_PER_ROUND: usize = 20;
 
-#[test]
-fn after_any_faults_the_copies_equal_the_model_and_nothing_was_harmed() {
+fn seeds() -> std::ops::RangeInclusive<u64> {
     let seeds = std::env::var("CHAOS_SEEDS").unwrap_or_else(|_| "1".into());
     let (first, last) = seeds.split_once('-').unwrap_or((&seeds, &seeds));
     let [first, last] =
         [first, last].map(|seed| seed.parse::<u64>().expect("CHAOS_SEEDS is like 7 or 1-50"));
     assert!(first <= last, "CHAOS_SEEDS names no seed");
-    for seed in first..=last {
+    first..=last
+}
+
+#[test]
+fn after_any_faults_no_cluster_got_a_revision_before_its_stage_was_open() {
+    seeds().for_each(stages::run);
+}
+
+#[test]
+fn after_any_faults_the_copies_equal_the_model_and_nothing_was_harmed() {
+    for seed in seeds() {
         let mut storm = Storm::new(seed);
         storm.settle();
         for round in 0..ROUNDS {

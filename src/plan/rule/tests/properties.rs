@@ -4,6 +4,7 @@
 use proptest::collection::{btree_map, vec};
 use proptest::prelude::*;
 use proptest::sample::select;
+use proptest::strategy::Strategy;
 
 use super::super::content::Content;
 use super::super::expression::Expression;

@@ -101,6 +101,9 @@ impl Writer<'_> {
         if desired.frozen {
             return Err(Halt::Frozen);
         }
+        if owns || copy.is_some_and(|copy| copy.taken_over) {
+            desired.note_takeover();
+        }
         let is_right =
             match copy.map_or(Drift::Outdated, |copy| copy.drift(&desired, &self.memo.accepted)) {
                 Drift::None if !self.memo.lacks_a_field() => true,

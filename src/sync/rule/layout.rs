@@ -1,0 +1,37 @@
+//! Where one version of a rule puts copies in a cluster.
+
+use std::sync::Arc;
+
+use crate::object::Kind;
+use crate::plan::bundle::Bundle;
+use crate::plan::footprint::Area;
+use crate::plan::rule::Scope;
+
+/// The default is nowhere.
+#[derive(Default)]
+pub struct Layout {
+    pub bundle: Option<Arc<Bundle>>,
+    pub areas: Vec<Area>,
+    /// The kinds that every source of some kind turns into.
+    pub certain_kinds: Vec<Kind>,
+    /// The cluster has no revision yet, so it is only looked at and may lack any kind.
+    pub is_idle: bool,
+}
+
+impl Layout {
+    pub fn of(bundle: &Arc<Bundle>) -> Self {
+        let (mut areas, mut certain_kinds) = (Vec::new(), Vec::new());
+        for rule in bundle.rules() {
+            let namespaces = match rule.target_scope() {
+                Scope::All => Vec::new(),
+                Scope::Namespaces(namespaces) => namespaces.into_iter().collect(),
+            };
+            for kind in rule.target_kinds() {
+                let area = Area { kind: kind.clone(), namespaces: namespaces.clone() };
+                areas.extend((!areas.contains(&area)).then_some(area));
+                certain_kinds.extend((rule.target_kinds().len() == 1).then(|| kind.clone()));
+            }
+        }
+        Self { bundle: Some(bundle.clone()), areas, certain_kinds, is_idle: false }
+    }
+}

@@ -1,0 +1,186 @@
+//! The record and the revisions as they are known to be stored, and the one request that may change them.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tokio::sync::{Notify, oneshot};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::store::{Loaded, Store};
+use crate::api::ResourceSyncRuleSpec;
+use crate::cluster::{ApiError, Backoff, ErrorKind};
+use crate::plan::diagnosis::{Diagnosis, Reason};
+use crate::plan::rollout::{Damage, Record, Revision, RevisionId, Revisions};
+
+type Answer = Result<Outcome, ApiError>;
+
+enum Outcome {
+    Loaded(Loaded),
+    Saved { record: Record, version: String, revisions: Vec<Arc<Revision>> },
+}
+
+pub struct Keeper {
+    pub store: Store,
+    pub record: Option<Record>,
+    pub revisions: Revisions,
+    pub is_loaded: bool,
+    /// Why there is no record, though there was one.
+    pub loss: Option<Damage>,
+    /// Why the last request failed.
+    pub failure: Option<Diagnosis>,
+    pub retry_at: Option<Instant>,
+    spec: Arc<ResourceSyncRuleSpec>,
+    wake: Arc<Notify>,
+    version: Option<String>,
+    /// The hub lacks the record, or these revisions, which are still known here.
+    lacks_record: bool,
+    lacking: HashSet<RevisionId>,
+    wants_load: bool,
+    request: Option<(oneshot::Receiver<Answer>, AbortOnDropHandle<()>)>,
+    backoff: Backoff,
+}
+
+impl Keeper {
+    pub fn new(store: Store, spec: Arc<ResourceSyncRuleSpec>, wake: Arc<Notify>) -> Self {
+        Self {
+            store,
+            record: None,
+            revisions: Revisions::new(),
+            is_loaded: false,
+            loss: None,
+            failure: None,
+            retry_at: None,
+            spec,
+            wake,
+            version: None,
+            lacks_record: false,
+            lacking: HashSet::new(),
+            wants_load: true,
+            request: None,
+            backoff: Backoff::up_to(Duration::from_secs(30)),
+        }
+    }
+
+    /// Reads the Secrets again, so that those which were deleted or damaged are written anew.
+    pub fn check(&mut self) {
+        self.wants_load = true;
+        self.wake.notify_one();
+    }
+
+    /// Takes in an answer, if one has come, and says whether one has.
+    pub fn poll(&mut self) -> bool {
+        let answer = self.request.as_mut().and_then(|(answer, _)| answer.try_recv().ok());
+        let is_answered = answer.is_some();
+        if let Some(answer) = answer {
+            self.request = None;
+            match answer {
+                Ok(outcome) => self.accept(outcome),
+                // Someone else has written or deleted it, or a write whose answer was lost has landed.
+                Err(ApiError {
+                    kind: ErrorKind::Conflict | ErrorKind::AlreadyExists | ErrorKind::NotFound,
+                    ..
+                }) if !self.wants_load => {
+                    self.wants_load = true;
+                    self.retry_at = Some(Instant::now() + self.backoff.delay());
+                }
+                Err(error) => self.fail(self.store.diagnose(&error)),
+            }
+        }
+        self.retry_at.take_if(|retry_at| *retry_at <= Instant::now());
+        if self.wants_load && self.may_ask() {
+            let (store, spec) = (self.store.clone(), self.spec.clone());
+            self.ask(async move { store.load(spec).await.map(Outcome::Loaded) });
+        }
+        is_answered
+    }
+
+    fn fail(&mut self, why: Diagnosis) {
+        (self.failure, self.retry_at) = (Some(why), Some(Instant::now() + self.backoff.delay()));
+    }
+
+    fn accept(&mut self, outcome: Outcome) {
+        match outcome {
+            Outcome::Loaded(Loaded { record: Err(Damage::Newer), .. }) => {
+                let cause = format!("the Secret {} {}", self.store.record_key(), Damage::Newer);
+                let remedy = "upgrade kubeferry, or delete the Secret to begin a first rollout";
+                return self.fail(Diagnosis::new(Reason::RevisionLost, cause, remedy));
+            }
+            Outcome::Loaded(Loaded { record, version, revisions }) => {
+                (self.version, self.is_loaded, self.wants_load) = (version, true, false);
+                self.lacks_record = record.is_err() && self.record.is_some();
+                let was_there = |it: &Damage| self.store.was_used || *it != Damage::Missing;
+                self.loss = record.as_ref().err().copied().filter(was_there);
+                self.record = record.ok().or(self.record.take());
+                self.lacking = self.revisions.keys().copied().collect();
+                for (id, revision) in revisions {
+                    self.lacking.remove(&id);
+                    self.revisions.entry(id).or_insert(revision);
+                }
+            }
+            Outcome::Saved { record, version, revisions } => {
+                self.revisions.extend(revisions.into_iter().map(|it| (it.id, it)));
+                (self.record, self.version) = (Some(record), Some(version));
+                (self.lacks_record, self.lacking) = Default::default();
+                self.backoff.reset();
+            }
+        }
+        let kept = self.record.as_ref().map(Record::kept).unwrap_or_default();
+        self.revisions.retain(|id, _| kept.contains(id));
+        self.lacking.retain(|id| kept.contains(id));
+        self.failure = None;
+    }
+
+    fn may_ask(&self) -> bool {
+        self.request.is_none() && self.retry_at.is_none()
+    }
+
+    pub fn is_saving(&self) -> bool {
+        self.request.is_some() && !self.wants_load
+    }
+
+    pub fn may_save(&self) -> bool {
+        !self.wants_load && self.may_ask()
+    }
+
+    pub fn is_saved(&self, record: &Record) -> bool {
+        let is_whole = !self.lacks_record && self.lacking.is_empty();
+        // A write that failed may yet have landed.
+        self.record.as_ref() == Some(record) && is_whole && self.failure.is_none()
+    }
+
+    /// Stores the record that `decide` gives, and before it the `new` revision. Only then is it in force.
+    pub fn save(
+        &mut self,
+        decide: impl Future<Output = Record> + Send + 'static,
+        new: Option<Arc<Revision>>,
+    ) {
+        let (store, version) = (self.store.clone(), self.version.clone());
+        let lacking = self.lacking.iter().filter_map(|id| self.revisions.get(id).cloned());
+        let revisions = Vec::from_iter(lacking.chain(new));
+        let kept_before = self.record.as_ref().map(Record::kept);
+        self.ask(async move {
+            let record = decide.await;
+            for revision in &revisions {
+                store.save_revision(revision.clone()).await?;
+            }
+            let version = store.save_record(&record, version.as_deref()).await?;
+            let kept = record.kept();
+            if kept_before.as_ref() != Some(&kept)
+                && let Err(error) = store.keep_only(&kept).await
+            {
+                tracing::warn!("cannot delete a revision that is no longer in use: {error}");
+            }
+            Ok(Outcome::Saved { record, version, revisions })
+        });
+    }
+
+    fn ask(&mut self, request: impl Future<Output = Answer> + Send + 'static) {
+        let ((sender, answer), wake) = (oneshot::channel(), self.wake.clone());
+        let task = tokio::spawn(async move {
+            _ = sender.send(request.await);
+            wake.notify_one();
+        });
+        self.request = Some((answer, AbortOnDropHandle::new(task)));
+    }
+}

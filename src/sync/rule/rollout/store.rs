@@ -1,0 +1,267 @@
+//! The hub's Secrets that hold a rule's record and its revisions.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use serde_json::{Value, json};
+
+use crate::api::{self, ResourceSyncRuleSpec};
+use crate::cluster::{ApiError, Client, ErrorKind, Query, WriteOptions, secret_kind};
+use crate::names;
+use crate::object::{Key, Object};
+use crate::plan::diagnosis::{Diagnosis, Reason};
+use crate::plan::intent::stored_status;
+use crate::plan::mask::Mask;
+use crate::plan::rollout::{
+    self, Change, Damage, Record, Revision, RevisionId, Revisions, decode_record, decode_revision,
+    encode_record, encode_revision,
+};
+use crate::plan::rule::is_revision;
+use crate::sync::health::diagnose;
+
+/// A Secret holds at most 1 MiB.
+const PIECE_BYTES: usize = 900 << 10;
+const DATA_KEY: &str = "json.gz";
+
+#[derive(Clone)]
+pub struct Store {
+    hub: Arc<Client>,
+    pub(super) namespace: Arc<str>,
+    rule: Arc<str>,
+    /// A rule that is made again does not inherit the revisions of its namesake.
+    uid: Arc<str>,
+    /// The rule's status tells of a rollout, so a record that is missing was lost.
+    pub(super) was_used: bool,
+}
+
+pub(super) struct Loaded {
+    pub record: Result<Record, Damage>,
+    /// Of the record's Secret, if there is one.
+    pub version: Option<String>,
+    /// Those that are intact.
+    pub revisions: Revisions,
+}
+
+impl Store {
+    pub fn new(hub: &Arc<Client>, namespace: &str, rule: &Object) -> Self {
+        Self {
+            hub: hub.clone(),
+            namespace: namespace.into(),
+            rule: rule.key.name.clone(),
+            uid: rule.uid.as_str().into(),
+            was_used: stored_status(rule).rollout.is_some(),
+        }
+    }
+
+    /// The store that a rule's status names.
+    pub fn of(hub: &Arc<Client>, rule: &Object) -> Option<Self> {
+        Some(Self::new(hub, &stored_status(rule).rollout?.namespace, rule))
+    }
+
+    pub(super) fn record_key(&self) -> Key {
+        Key::new(&self.namespace, &format!("kubeferry-{}-rollout", self.uid))
+    }
+
+    pub(super) fn piece_key(&self, revision: RevisionId, index: usize) -> Key {
+        Key::new(&self.namespace, &format!("{}{index}", self.prefix(revision)))
+    }
+
+    fn prefix(&self, revision: RevisionId) -> String {
+        format!("kubeferry-{}-{revision}-", self.uid)
+    }
+
+    /// `present` is the rule's spec.
+    pub(super) async fn load(
+        &self,
+        present: Arc<ResourceSyncRuleSpec>,
+    ) -> Result<Loaded, ApiError> {
+        let Some(secret) = self.get(&self.record_key()).await? else {
+            return Ok(Loaded {
+                record: Err(Damage::Missing),
+                version: None,
+                revisions: [].into(),
+            });
+        };
+        let (record, secrets) = (decode_record(&content(&secret)), self.list().await?);
+        let (store, kept) = (self.clone(), record.as_ref().map(Record::kept).unwrap_or_default());
+        let revisions = off_thread(move || {
+            let decode = |id: RevisionId| {
+                let pieces = (0..).map_while(|index| secrets.get(&store.piece_key(id, index)));
+                let bytes = Vec::from_iter(pieces.flat_map(content));
+                let revision = decode_revision(&bytes, &store.rule, &present).ok()?;
+                (revision.id == id).then(|| (id, Arc::new(revision)))
+            };
+            Ok(kept.into_iter().filter_map(decode).collect())
+        });
+        Ok(Loaded { record, version: Some(secret.resource_version), revisions: revisions.await? })
+    }
+
+    pub(super) async fn save_revision(&self, revision: Arc<Revision>) -> Result<(), ApiError> {
+        let id = revision.id;
+        let bytes = off_thread(move || encode_revision(&revision)).await?;
+        for (index, piece) in bytes.chunks(PIECE_BYTES).enumerate() {
+            let key = self.piece_key(id, index);
+            let existing = self.get(&key).await?;
+            self.put(&key, piece, existing.as_ref().map(|it| &*it.resource_version)).await?;
+        }
+        Ok(())
+    }
+
+    /// Fails unless the stored record is at `version`. Gives the new version.
+    pub(super) async fn save_record(
+        &self,
+        record: &Record,
+        version: Option<&str>,
+    ) -> Result<String, ApiError> {
+        let bytes =
+            encode_record(record).map_err(|error| ApiError::unavailable(error.to_string()))?;
+        Ok(self.put(&self.record_key(), &bytes, version).await?.resource_version)
+    }
+
+    /// Deletes every revision but these.
+    pub(super) async fn keep_only(&self, kept: &HashSet<RevisionId>) -> Result<(), ApiError> {
+        let prefixes = Vec::from_iter(kept.iter().map(|id| self.prefix(*id)));
+        let record = self.record_key();
+        self.delete(|key| *key != record && !prefixes.iter().any(|it| key.name.starts_with(it)))
+            .await
+    }
+
+    /// For a rule that no longer has stages.
+    pub async fn clear(&self) -> Result<(), ApiError> {
+        self.delete(|_| true).await
+    }
+
+    async fn delete(&self, goes: impl Fn(&Key) -> bool) -> Result<(), ApiError> {
+        let resource = self.hub.resource(&secret_kind()).await?;
+        for (key, secret) in self.list().await?.iter().filter(|(key, _)| goes(key)) {
+            match self.hub.delete(&resource, key, &secret.uid, "", WriteOptions::default()).await {
+                Err(error) if error.kind != ErrorKind::NotFound => return Err(error),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    async fn get(&self, key: &Key) -> Result<Option<Object>, ApiError> {
+        match self.hub.get(&*self.hub.resource(&secret_kind()).await?, key).await? {
+            Some(other) if !is_revision(&other) => Err(ApiError::new(
+                ErrorKind::Invalid,
+                format!(
+                    "the Secret {key} is in the way, and not of the type {}",
+                    names::REVISION_SECRET_TYPE
+                ),
+            )),
+            found => Ok(found),
+        }
+    }
+
+    async fn list(&self) -> Result<BTreeMap<Key, Object>, ApiError> {
+        let query = Query {
+            namespace: Some(self.namespace.to_string()),
+            labels: Some(format!("{}={}", names::REVISION_OF, self.uid)),
+            fields: Some(format!("type={}", names::REVISION_SECRET_TYPE)),
+            ..Query::all(secret_kind())
+        };
+        let mut secrets = BTreeMap::new();
+        self.hub.list(&query, &mut |it| drop(secrets.insert(it.key.clone(), it))).await?;
+        Ok(secrets)
+    }
+
+    /// Creates the Secret, or replaces this version of it.
+    async fn put(
+        &self,
+        key: &Key,
+        bytes: &[u8],
+        version: Option<&str>,
+    ) -> Result<Object, ApiError> {
+        let owner = json!({
+            "apiVersion": format!("{}/{}", api::GROUP, api::VERSION),
+            "kind": "ResourceSyncRule",
+            "name": self.rule,
+            "uid": self.uid,
+        });
+        let body = json!({
+            "apiVersion": "v1",
+            "kind": "Secret",
+            "type": names::REVISION_SECRET_TYPE,
+            "metadata": {
+                "name": key.name,
+                "namespace": key.namespace,
+                "resourceVersion": version,
+                "labels": {names::REVISION_OF: self.uid},
+                // Release 0.1.0 does not know the type, and copies nothing that is frozen.
+                "annotations": {names::SYNC_DISABLED: "true"},
+                "ownerReferences": [owner],
+            },
+            "data": {DATA_KEY: BASE64_STANDARD.encode(bytes)},
+        });
+        let (resource, options) =
+            (self.hub.resource(&secret_kind()).await?, WriteOptions::default());
+        let written = match version {
+            Some(_) => self.hub.replace(&resource, key, &body, options).await,
+            None => self.hub.create(&resource, key, &body, options).await,
+        };
+        // A refusal may quote what was sent.
+        let mask = |error: ApiError| ApiError {
+            message: Mask::of(&[&body]).text(&error.message),
+            ..error
+        };
+        written.map_err(mask)
+    }
+
+    pub(super) fn diagnose(&self, error: &ApiError) -> Diagnosis {
+        let Diagnosis { reason, cause, remedy } = diagnose(error);
+        let remedy = match error.kind {
+            ErrorKind::Forbidden => format!(
+                "grant get, list, create, update and delete on Secrets in {}, and check its quota",
+                self.namespace
+            ),
+            ErrorKind::Invalid => "remove what keeps the Secret from being written".into(),
+            ErrorKind::NamespaceMissing => {
+                "create it, or give the daemon another --namespace".into()
+            }
+            _ => remedy,
+        };
+        Diagnosis::new(
+            reason,
+            format!("cannot use the Secrets of the rule's revisions: {cause}"),
+            remedy,
+        )
+    }
+}
+
+/// How the revision `to` differs from `from`. Both are named as in the rule's status.
+pub async fn revision_changes(
+    hub: &Arc<Client>,
+    rule: &Object,
+    from: Option<&str>,
+    to: &str,
+) -> Result<Vec<Change>, Diagnosis> {
+    let missing = |name: &str| {
+        let cause = format!("revision {name} is missing or damaged");
+        Diagnosis::new(Reason::RevisionLost, cause, "see the rule's status")
+    };
+    let store = Store::of(hub, rule).ok_or_else(|| missing(to))?;
+    let spec = serde_json::from_value(rule.body()["spec"].clone()).unwrap_or_default();
+    let loaded = store.load(Arc::new(spec)).await.map_err(|error| store.diagnose(&error))?;
+    let find = |name: &str| {
+        let found = loaded.revisions.values().find(|it| it.id.to_string() == name);
+        found.map(|it| &**it).ok_or_else(|| missing(name))
+    };
+    Ok(rollout::changes(from.map(find).transpose()?, find(to)?))
+}
+
+fn content(secret: &Object) -> Vec<u8> {
+    let text = secret.body()["data"].get(DATA_KEY).and_then(Value::as_str);
+    BASE64_STANDARD.decode(text.unwrap_or_default()).unwrap_or_default()
+}
+
+/// A revision can be large enough to hold up the other tasks of a thread.
+async fn off_thread<T: Send + 'static>(
+    work: impl FnOnce() -> std::io::Result<T> + Send + 'static,
+) -> Result<T, ApiError> {
+    let result = tokio::task::spawn_blocking(work).await.map_err(std::io::Error::from);
+    result.flatten().map_err(|error| ApiError::unavailable(error.to_string()))
+}
