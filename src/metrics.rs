@@ -35,6 +35,27 @@ pub enum Throttle {
     Server,
 }
 
+/// How a rule's rollout stands.
+#[derive(Clone)]
+pub struct Rollout {
+    /// Every state, and whether the rollout is in it.
+    pub states: Vec<(&'static str, bool)>,
+    /// Each stage's clusters, by how they count.
+    pub clusters_by_stage: Vec<(String, Vec<(&'static str, i64)>)>,
+    /// It is the reason why the rule is not Ready.
+    pub is_awaited: bool,
+    pub position: Position,
+}
+
+/// A rollout has moved when this changes.
+#[derive(Clone, PartialEq)]
+pub struct Position {
+    pub id: String,
+    pub stage: Option<String>,
+    /// How many clusters were let in.
+    pub updated: i64,
+}
+
 #[derive(Default, Clone)]
 struct State {
     clusters: BTreeMap<String, ClusterSeries>,
@@ -68,6 +89,8 @@ struct RuleSeries {
     ready: Option<bool>,
     copies_by_state: Vec<(&'static str, u64)>,
     health: Option<[u64; 3]>,
+    /// With when it last moved.
+    rollout: Option<Box<(Rollout, Instant)>>,
     writes_by_action: BTreeMap<&'static str, u64>,
 }
 
@@ -156,6 +179,17 @@ pub fn rule_health(rule: &str, health: Option<[u64; 3]>) {
     update(&mut STATE.lock().rules, rule, |series| series.health = health);
 }
 
+/// Records how a rule's rollout stands, if it has stages.
+pub fn rule_rollout(rule: &str, rollout: Option<Rollout>) {
+    update(&mut STATE.lock().rules, rule, |series| {
+        let before = series.rollout.take();
+        series.rollout = rollout.map(|rollout| {
+            let unmoved = before.filter(|before| before.0.position == rollout.position);
+            Box::new((rollout, unmoved.map_or_else(Instant::now, |before| before.1)))
+        });
+    });
+}
+
 /// Drops the series of a rule that was deleted or moved to another shard.
 pub fn forget_rule(rule: &str) {
     STATE.lock().rules.remove(rule);
@@ -209,6 +243,7 @@ impl Collector for Scrape {
         let mut page = Page(encoder);
         page.rules(&state.rules)?;
         page.health(&state.rules)?;
+        page.rollouts(&state.rules)?;
         page.clusters(&state.clusters)?;
         page.registrations(&state.clusters)?;
         page.daemon(&state)?;
@@ -262,6 +297,32 @@ impl Page<'_> {
         }
         let help = "The copies and named objects that the rule judges, by their health.";
         self.family("health_objects", Gauge, help, objects)
+    }
+
+    fn rollouts(&mut self, rules: &BTreeMap<String, RuleSeries>) -> fmt::Result {
+        let (mut states, mut clusters, mut waits) = (vec![], vec![], vec![]);
+        for (name, series) in rules {
+            let Some((rollout, moved)) = series.rollout.as_deref() else { continue };
+            let rule = ("rule", name.as_str());
+            let sample = |&(state, holds): &(_, bool)| (vec![rule, ("state", state)], holds.into());
+            states.extend(rollout.states.iter().map(sample));
+            for (stage, counts) in &rollout.clusters_by_stage {
+                let labels = |state| vec![rule, ("stage", stage.as_str()), ("state", state)];
+                clusters.extend(counts.iter().map(|&(state, n)| (labels(state), n as f64)));
+            }
+            let wait = if rollout.is_awaited { moved.elapsed() } else { Duration::ZERO };
+            waits.push((vec![rule], wait.as_secs_f64()));
+        }
+        self.family(
+            "rollout_state",
+            Gauge,
+            "Whether the rule's rollout is in this state.",
+            states,
+        )?;
+        let help = "The clusters of each stage, by how they do at the newest revision.";
+        self.family("rollout_clusters", Gauge, help, clusters)?;
+        let help = "Time since the rollout last moved, while it keeps its rule from being Ready.";
+        self.family("rollout_wait_seconds", Gauge, help, waits)
     }
 
     fn clusters(&mut self, clusters: &BTreeMap<String, ClusterSeries>) -> fmt::Result {
@@ -422,6 +483,27 @@ mod tests {
         assert_eq!(lines_naming("metrics-b").len(), 1);
         watches_ended("metrics-b");
         assert!(lines_naming("metrics-b").is_empty());
+    }
+
+    #[test]
+    fn a_rollout_has_waited_since_it_last_moved() {
+        let moved_at = |updated| {
+            let position = Position { id: "a".into(), stage: None, updated };
+            let (states, clusters_by_stage) = Default::default();
+            rule_rollout(
+                "metrics-c",
+                Some(Rollout { states, clusters_by_stage, is_awaited: true, position }),
+            );
+            let rules = &mut STATE.lock().rules;
+            let moved = &mut rules.get_mut("metrics-c").unwrap().rollout.as_mut().unwrap().1;
+            *moved -= Duration::from_millis(1);
+            *moved
+        };
+        let first = moved_at(1);
+        assert_eq!(moved_at(1), first - Duration::from_millis(1));
+        assert!(moved_at(2) >= first);
+        rule_rollout("metrics-c", None);
+        assert!(lines_naming("metrics-c").is_empty());
     }
 
     #[test]

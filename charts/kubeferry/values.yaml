@@ -92,6 +92,8 @@ rbac:
   #    resources: [certificates]
   # For rules that write here with policy.createNamespace.
   createNamespaces: false
+  # For rules with a rollout, whose revisions are Secrets in the release's namespace.
+  revisions: true
   # Also grant what the ClusterRoles labelled cluster-registry.k8s.cisco.com/controller-aggregated
   # (or reader-aggregated) allow. Only `false` turns it off.
   aggregation: true

@@ -19,7 +19,7 @@ manifests in a ConfigMap or Secret are checked if a rule in the input names it i
 It warns of what is legal and probably a mistake: two rules with one name; a rule that can copy \
 nothing; one that may delete a Namespace, CRD, PersistentVolume or claim; a Secret turned into a \
 ConfigMap with all its keys; a match that takes in Helm's release Secrets; a Secret named like a \
-ServiceAccount's token. Warnings leave the exit code alone, unless --strict makes them errors.
+ServiceAccount's token; health with nothing to judge. Warnings leave the exit code alone, unless --strict makes them errors.
 
 With -o it prints {valid, checked, passedOver, errors, warnings}. An error or a warning is {file, \
 line, object, field, cause, remedy}.

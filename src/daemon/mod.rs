@@ -11,6 +11,7 @@ mod peer;
 mod process;
 mod readiness;
 mod recorder;
+mod rollout_metrics;
 mod rule_status;
 mod rule_task;
 mod rules;

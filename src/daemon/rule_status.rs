@@ -364,6 +364,7 @@ pub fn export(rule: &str, status: &Status) {
     let Counts { healthy, progressing, unhealthy, .. } = status.counts;
     let health = [healthy, progressing, unhealthy].map(i64::unsigned_abs);
     metrics::rule_health(rule, status.condition(Status::HEALTHY).map(|_| health));
+    metrics::rule_rollout(rule, super::rollout_metrics::of(status));
     let is_ready = status.condition(Status::READY).is_some_and(Condition::is_true);
     metrics::rule_state(
         rule,

@@ -51,6 +51,16 @@ fn an_install_that_is_confined_to_namespaces_imports_and_syncs_and_reads_no_othe
     web.secrets().wait_present("pulled");
     east.secrets().delete("pulled");
     web.secrets().wait_gone("pulled");
+    let staged = "rules: [{match: [{objectKey: {namespace: $NS, name: staged}}]}],
+        kinds: [{version: v1, kind: ConfigMap}], rollout: {stages: [{name: all, clusterSelector: {}}]}";
+    world.rule("staged", &format!("{{{HUB_TO_EAST}, {staged}}}"));
+    for value in ["1", "2"] {
+        world.hub.apply(&config_map("staged", value));
+        east.config_maps().wait_value("staged", value);
+    }
+    world.hub.rules().patch("staged", &json!({"spec": {"rollout": null}}));
+    let is_revision = |secret: &Value| secret["type"] == "kubeferry.io/revision";
+    eventually("the revisions are deleted", || !release.secrets().list().iter().any(is_revision));
     world.wait_ready("push");
     world.wait_ready("cluster-registry-core-resource-cluster-secrets-sink");
     world.wait_cluster("home", "Ready");
@@ -88,6 +98,16 @@ fn a_confined_daemon_may_change_secrets_only_where_rules_write_and_where_join_st
     let roles = [rendered("ClusterRole", values), rendered("Role", values)].concat();
     let places = roles.iter().filter(may_patch_secrets).map(|role| &role["metadata"]["namespace"]);
     assert_eq!(Vec::from_iter(places), ["web", "cluster-registry"]);
+}
+
+#[test]
+fn the_right_to_write_revisions_can_be_turned_off() {
+    let may_delete = |values| {
+        let roles = rendered("Role", values);
+        let mut rules = roles.iter().flat_map(|role| role["rules"].as_array().unwrap());
+        rules.any(|rule| rule["verbs"].as_array().unwrap().contains(&json!("delete")))
+    };
+    assert!(may_delete("") && !may_delete("rbac: {revisions: false}"));
 }
 
 #[test]

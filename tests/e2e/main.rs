@@ -50,6 +50,7 @@ mod recreate;
 mod registry;
 mod release;
 mod remedies;
+mod rollout_recipes;
 mod rollouts;
 mod samples;
 mod secrecy;

@@ -34,7 +34,12 @@ fn the_metrics_pass_promtool_and_are_the_ones_that_alerts_dashboard_and_manual_n
     world.cli(&join).exits(0);
     world.config_map_rule("pull", "");
     east.apply_all(["a", "b"].map(|name| config_map(name, "1")));
+    let stages = "rollout: {stages: [{name: all, clusterSelector: {}}]}";
+    let kinds = "kinds: [{version: v1, kind: Secret}], rules: [{match: [{namespaces: [$NS]}]}]";
+    world.rule("staged", &format!("{{{kinds}, {HUB_TO_EAST}, health: {{}}, {stages}}}"));
+    world.hub.apply(&secret("a", "key", "1"));
     let daemon = world.start();
+    world.wait_ready("staged");
     world.wait_ready("pull");
     let in_sync = [("rule", "pull"), ("state", "in_sync")];
     eventually_eq(
@@ -84,6 +89,15 @@ fn every_alert_fires_on_its_fault_and_none_on_a_healthy_fleet() {
         ("crds_compatible{N}", "1x60", "0x60"),
         ("copies{N,rule='r',state='held'}", "0x60", "21x60"),
         ("rule_ready{N,rule='r'}", "1x60", "0x60"),
+        ("rule_ready{N,rule='soaks'}", "0x60", "0x60"),
+        ("rollout_state{N,rule='soaks',state='progressing'}", "0x60", "0x60"),
+        ("rollout_wait_seconds{N,rule='soaks'}", "90000+60x60", "90000+60x60"),
+        ("rule_ready{N,rule='staged'}", "0x60", "0x60"),
+        ("rollout_state{N,rule='staged',state='progressing'}", "1x60", "1x60"),
+        ("rollout_wait_seconds{N,rule='staged'}", "300x60", "60+60x60"),
+        ("rollout_state{N,rule='gated',state='awaiting_approval'}", "1x60", "0x60"),
+        ("rollout_state{N,rule='gated',state='halted'}", "0x60", "1x60"),
+        ("rollout_wait_seconds{N,rule='gated'}", "3600+60x60", "3600+60x60"),
         ("cluster_ready{N,cluster='down'}", "1x60", "0x60"),
         ("cluster_paused{N,cluster='down'}", "0x60", "0x60"),
         ("cluster_ready{N,cluster='paused'}", "0x60", "0x60"),

@@ -38,12 +38,32 @@ spec:
             summary: Rule {{ $rule }} holds back a mass deletion.
             description: Bring the sources back, or review the set with `kubeferry approve {{ $rule }}`.
         - alert: KubeferryRuleNotReady
-          expr: min by (namespace, rule) (kubeferry_rule_ready{ {{- $here }}}) == 0
+          expr: >-
+            min by (namespace, rule) (kubeferry_rule_ready{ {{- $here }}}) == 0
+            unless max by (namespace, rule) (kubeferry_rollout_wait_seconds{ {{- $here }}}) > 0
           for: 15m
           labels: {severity: warning}
           annotations:
             summary: Rule {{ $rule }} is not ready.
             description: Run `kubeferry status {{ $rule }}` for each problem and its remedy.
+        - alert: KubeferryRolloutHalted
+          expr: max by (namespace, rule) (kubeferry_rollout_state{ {{- $here }}, state=~"halted|rolled_back"}) == 1
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: The rollout of rule {{ $rule }} has halted or was rolled back.
+            description: '`kubeferry rollout status {{ $rule }}` says what failed. Correct or revert the sources.'
+        - alert: KubeferryRolloutWaiting
+          expr: >-
+            max by (namespace, rule) (kubeferry_rollout_wait_seconds{ {{- $here }}}) > 1800
+            and on (namespace, rule) kubeferry_rollout_state{ {{- $here }}, state="progressing"} == 1
+            or max by (namespace, rule) (kubeferry_rollout_wait_seconds{ {{- $here }}}) > 86400
+            and on (namespace, rule) kubeferry_rollout_state{ {{- $here }}, state="awaiting_approval"} == 1
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: The rollout of rule {{ $rule }} has not moved for a long time.
+            description: '`kubeferry rollout status {{ $rule }}` names the approval or the clusters that it waits for.'
         - alert: KubeferryClusterNotReady
           expr: >-
             min by (namespace, cluster) (kubeferry_cluster_ready{ {{- $here }}}) == 0

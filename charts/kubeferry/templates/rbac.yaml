@@ -63,6 +63,14 @@ rules:
     verbs: [patch]
 {{- end }}
 
+{{/* RBAC cannot narrow this to one type of Secret. */}}
+{{- define "kubeferry.rules.revisions" -}}
+rules:
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, list, create, update, delete]
+{{- end }}
+
 {{- define "kubeferry.rules.leases" -}}
 rules:
   - apiGroups: [coordination.k8s.io]
@@ -99,6 +107,9 @@ rules:
 {{- end }}
 {{- end }}
 {{- include "kubeferry.grant" (merge (dict "name" "tokens" "namespace" .Release.Namespace "body" (include "kubeferry.rules.tokens" .)) $daemon) }}
+{{- if .Values.rbac.revisions }}
+{{- include "kubeferry.grant" (merge (dict "name" "revisions" "namespace" .Release.Namespace "body" (include "kubeferry.rules.revisions" .)) $daemon) }}
+{{- end }}
 {{- /* Events about cluster-scoped objects live in the namespace default. */}}
 {{- include "kubeferry.grant" (merge (dict "name" "events" "namespace" "default" "body" (include "kubeferry.rules.events" .)) $daemon) }}
 {{- if or .Values.selfService.enabled .Values.selfService.events }}

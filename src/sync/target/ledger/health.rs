@@ -88,7 +88,7 @@ impl Ledger {
     }
 }
 
-/// The status of a copy that was made from a Secret may quote its values.
+/// The status of a copy that came from a Secret may quote its values.
 fn without_secrets(text: &str, source: &Source) -> String {
     Mask::of(&[&serde_json::from_str(&source.json).unwrap_or_default()]).text(text)
 }
