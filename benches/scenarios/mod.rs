@@ -7,6 +7,7 @@ mod idle;
 mod large;
 mod latency;
 mod links;
+mod rollout;
 mod rules;
 mod self_service;
 mod shards;
@@ -34,6 +35,7 @@ pub const ALL: &[(&str, Scenario)] = &[
     ("large-change", large::to_a_fleet),
     ("ten-thousand", ten_thousand::run),
     ("fleet", fleet::run),
+    ("rollout", rollout::run),
     ("self-service", self_service::run),
     ("shards", shards::run),
 ];

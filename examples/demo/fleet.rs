@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use kubeferry_lab::{
     Client, Daemon, Output, Server, ServerOptions, command, documents, run, scratch_file,
 };
-use serde_json::json;
+use serde_json::{Value, json};
 
 /// Where the samples' objects live.
 pub const NAMESPACE: &str = "platform";
@@ -36,8 +36,8 @@ impl Fleet {
         let binary = binary()?;
         println!("Starting three Kubernetes API servers on loopback: {}.", NAMES.join(", "));
         let start = Instant::now();
-        let mut clusters =
-            NAMES.into_iter().zip(Server::start_all(&NAMES, &ServerOptions::default())?);
+        let options = ServerOptions { controllers: true, ..ServerOptions::default() };
+        let mut clusters = NAMES.into_iter().zip(Server::start_all(&NAMES, &options)?);
         let mut next = || {
             let (name, server) = clusters.next().context("a server is missing")?;
             anyhow::Ok(Cluster { name, admin: server.client().ensure_namespace(NAMESPACE), server })
@@ -66,6 +66,19 @@ impl Fleet {
         ensure!(code == Some(exit_code), "`kubeferry {line}` did not exit with {exit_code}");
         Ok(stdout)
     }
+}
+
+/// The text of a file in `config/samples`.
+pub fn sample(name: &str) -> Result<String> {
+    Ok(fs::read_to_string(format!("{}/config/samples/{name}", env!("CARGO_MANIFEST_DIR")))?)
+}
+
+/// Prints a sample, and gives the object that the caller is to apply.
+pub fn show_sample(name: &str) -> Result<Value> {
+    let text = sample(name)?;
+    println!("   $ kubectl apply -f config/samples/{name}\n");
+    print_indented(&text);
+    Ok(documents(&text).remove(0))
 }
 
 pub fn print_indented(text: &str) {

@@ -1,5 +1,6 @@
 //! `make demo`: a hub and two spokes on loopback, and a tour of what kubeferry does with them.
 
+mod application;
 mod fleet;
 mod tour;
 

@@ -7,11 +7,12 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use kubeferry_lab::{Objects, config_map, documents, secret};
 use serde_json::{Value, json};
 
-use crate::fleet::{Fleet, print_indented};
+use crate::application;
+use crate::fleet::{Fleet, show_sample, print_indented, sample};
 
 type Step = fn(&Fleet) -> Result<()>;
 
-pub const STEPS: [(&str, Step); 8] = [
+pub const STEPS: [(&str, Step); 11] = [
     ("Join two spokes, east for production and west for staging", join_spokes),
     ("See what a rule would do before applying it", plan_rule),
     ("Push a Secret to the clusters that a selector picks", push_secret),
@@ -19,17 +20,13 @@ pub const STEPS: [(&str, Step); 8] = [
     ("A change to the source follows", change_source),
     ("An edit to the copy is undone", edit_copy),
     ("Ask why an object is not there", explain_absence),
+    ("Ship an application from a ConfigMap of manifests, west first", application::ship),
+    ("A bad image halts at the canary", application::break_image),
+    ("The fix rolls out", application::mend_image),
     ("See the fleet at a glance", show_status),
 ];
 
 const LOGIN: &str = "registry-login";
-
-/// A file of `config/samples`: its name and its text.
-macro_rules! sample {
-    ($name:literal) => {
-        ($name, include_str!(concat!("../../config/samples/", $name)))
-    };
-}
 
 fn join_spokes(fleet: &Fleet) -> Result<()> {
     fleet.kubeferry("join east --spoke-context east --label env=prod", 0)?;
@@ -39,9 +36,9 @@ fn join_spokes(fleet: &Fleet) -> Result<()> {
 
 fn plan_rule(fleet: &Fleet) -> Result<()> {
     fleet.hub.admin.apply(&secret(LOGIN, "password", "first"));
-    let (name, text) = sample!("push-secret.yaml");
+    let name = "push-secret.yaml";
     println!("   $ cat config/samples/{name}\n");
-    print_indented(text);
+    print_indented(&sample(name)?);
     let plan = fleet.kubeferry(&format!("plan -f config/samples/{name}"), 1)?;
     ensure!(plan.contains("1 to create"), "the plan is not the one copy in east");
     ensure!(fleet.east.admin.secrets().get(LOGIN).is_none(), "planning wrote the copy");
@@ -50,9 +47,9 @@ fn plan_rule(fleet: &Fleet) -> Result<()> {
 }
 
 fn push_secret(fleet: &Fleet) -> Result<()> {
-    let (name, text) = sample!("push-secret.yaml");
+    let name = "push-secret.yaml";
     println!("   $ kubectl apply -f config/samples/{name}");
-    let rule = documents(text).remove(0);
+    let rule = documents(&sample(name)?).remove(0);
     timed(
         "east has the Secret",
         || fleet.hub.admin.apply(&rule),
@@ -72,7 +69,7 @@ fn pull_config_map(fleet: &Fleet) -> Result<()> {
     let mut report = config_map("west-report", "all is well");
     report["metadata"]["labels"] = json!({"report": "true"});
     fleet.west.admin.apply(&report);
-    let rule = show(sample!("collect-config-maps.yaml"));
+    let rule = show_sample("collect-config-maps.yaml")?;
     timed(
         "the hub has west's report, labelled collected=true",
         || fleet.hub.admin.apply(&rule),
@@ -117,13 +114,6 @@ fn show_status(fleet: &Fleet) -> Result<()> {
 fn has_password(password: &str) -> impl Fn(&Value) -> bool {
     let encoded = BASE64_STANDARD.encode(password);
     move |secret| secret["metadata"]["name"] == LOGIN && secret["data"]["password"] == encoded
-}
-
-/// Prints a sample, and returns its object.
-fn show((name, text): (&str, &str)) -> Value {
-    println!("   $ kubectl apply -f config/samples/{name}\n");
-    print_indented(text);
-    documents(text).remove(0)
 }
 
 /// Prints the time from the start of `cause` until a watch on `objects` shows its effect.

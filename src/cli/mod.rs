@@ -23,6 +23,7 @@ mod prune;
 mod reference;
 mod render;
 mod resync;
+mod rollout;
 mod row;
 mod run;
 mod schema;
@@ -108,6 +109,9 @@ enum Online {
     /// Release the deletions that a rule holds
     #[command(after_help = approve::AFTER_HELP)]
     Approve(approve::ApproveArgs),
+    /// Follow, approve, promote or undo a rule's rollout
+    #[command(subcommand)]
+    Rollout(rollout::RolloutCommand),
     /// Have the daemon list both sides again and repair what differs
     #[command(after_help = resync::AFTER_HELP)]
     Resync(resync::ResyncArgs),
@@ -155,6 +159,7 @@ async fn talk(hub: &HubArgs, command: Online) -> anyhow::Result<ExitCode> {
         Online::Plan(arguments) => plan::run(hub, arguments).await,
         Online::Explain(arguments) => explain::run(hub, arguments).await,
         Online::Approve(arguments) => approve::run(hub, arguments).await,
+        Online::Rollout(command) => rollout::run(hub, command).await,
         Online::Resync(arguments) => resync::run(hub, arguments).await,
         Online::Prune(arguments) => prune::run(hub, arguments).await,
     }

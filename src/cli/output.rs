@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use clap::{Args, ValueEnum};
+use console::{Term, measure_text_width};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde_json::Value;
 
@@ -46,7 +47,7 @@ pub fn print(text: &str) -> anyhow::Result<()> {
 }
 
 /// As [`print`], and says whether anyone still reads.
-pub fn offer(text: &str) -> anyhow::Result<bool> {
+fn offer(text: &str) -> anyhow::Result<bool> {
     let mut stdout = io::stdout().lock();
     match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
@@ -87,9 +88,11 @@ impl Style {
 }
 
 fn wants_colour() -> bool {
-    io::stdout().is_terminal()
-        && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
-        && std::env::var_os("TERM").is_none_or(|name| name != "dumb")
+    is_steerable() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+}
+
+fn is_steerable() -> bool {
+    io::stdout().is_terminal() && std::env::var_os("TERM").is_none_or(|name| name != "dumb")
 }
 
 /// `1 rule`, `2 rules`.
@@ -144,5 +147,43 @@ impl Progress {
         }
         self.0.set_length(all);
         self.0.set_position(done);
+    }
+}
+
+/// A result that is shown again whenever it changes.
+pub struct Screen {
+    separator: &'static str,
+    /// The terminal, if each result replaces the one before.
+    terminal: Option<Term>,
+    shown: String,
+}
+
+impl Screen {
+    pub fn scrolling(format: Option<Format>) -> Self {
+        let separator = if format == Some(Format::Json) { "" } else { "---\n" };
+        Self { separator, terminal: None, shown: String::new() }
+    }
+
+    /// Redraws in place, where that is text on a terminal.
+    pub fn new(format: Option<Format>) -> Self {
+        let terminal = (format.is_none() && is_steerable()).then(Term::stdout);
+        Self { terminal, ..Self::scrolling(format) }
+    }
+
+    /// Says whether anyone still reads.
+    pub fn show(&mut self, text: String) -> anyhow::Result<bool> {
+        if text == self.shown {
+            return Ok(true);
+        }
+        let mut separator = "";
+        if let Some(terminal) = &self.terminal {
+            let columns = usize::from(terminal.size().1).max(1);
+            let rows = self.shown.lines().map(|line| measure_text_width(line).div_ceil(columns).max(1));
+            terminal.clear_last_lines(rows.sum()).context("cannot redraw")?;
+        } else if !self.shown.is_empty() {
+            separator = self.separator;
+        }
+        self.shown = text;
+        offer(&format!("{separator}{}", self.shown))
     }
 }

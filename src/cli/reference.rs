@@ -37,22 +37,15 @@ kubectl ferry status
 fn reference(page: &mut String) -> Result {
     let cli = Cli::command();
     writeln!(page, "{INTRODUCTION}| Command | What it does |\n|---|---|")?;
-    for command in cli.get_subcommands() {
-        let name = command.get_name();
-        writeln!(page, "| [`{name}`](#{name}) | {} |", about(command))?;
+    for (name, command) in commands(&cli) {
+        writeln!(page, "| [`{name}`](#{}) | {} |", name.replace(' ', "-"), about(command))?;
     }
     writeln!(page, "\nEvery command takes these flags:")?;
     flags(page, &cli)?;
-    for command in cli.get_subcommands() {
-        let usage =
-            command.clone().bin_name(format!("kubeferry {}", command.get_name())).render_usage();
+    for (name, command) in commands(&cli) {
+        let usage = command.clone().bin_name(format!("kubeferry {name}")).render_usage();
         let usage = usage.to_string().replace("Usage: ", "");
-        writeln!(
-            page,
-            "\n## {}\n\n{}.\n\n```text\n{usage}\n```",
-            command.get_name(),
-            about(command)
-        )?;
+        writeln!(page, "\n## {name}\n\n{}.\n\n```text\n{usage}\n```", about(command))?;
         let (prose, examples) = help_of(command);
         if !prose.is_empty() {
             writeln!(page, "\n{prose}")?;
@@ -61,6 +54,17 @@ fn reference(page: &mut String) -> Result {
         writeln!(page, "\n```sh\n{}\n```", examples.join("\n"))?;
     }
     Ok(())
+}
+
+/// Those that can be run, each with the words that name it.
+fn commands(parent: &Command) -> Vec<(String, &Command)> {
+    let mut all = Vec::new();
+    for command in parent.get_subcommands() {
+        let name = command.get_name();
+        all.extend((!command.has_subcommands()).then(|| (name.into(), command)));
+        all.extend(commands(command).into_iter().map(|(inner, it)| (format!("{name} {inner}"), it)));
+    }
+    all
 }
 
 fn about(command: &Command) -> String {
@@ -130,13 +134,13 @@ fn the_manual_is_what_the_definitions_say() {
 
 #[test]
 fn each_command_has_examples_that_parse() {
-    for command in Cli::command().get_subcommands() {
-        let (name, (_, examples)) = (command.get_name(), help_of(command));
+    for (name, command) in commands(&Cli::command()) {
+        let (_, examples) = help_of(command);
         assert!(!examples.is_empty(), "{name} has no example");
         for example in examples {
             let calls = example.split(['|', '&', '(', ')', '>']).map(str::trim);
             let calls: Vec<_> = calls.filter(|call| call.starts_with("kubeferry ")).collect();
-            assert!(calls.iter().any(|call| call.contains(name)), "{example}");
+            assert!(calls.iter().any(|call| call.contains(&name)), "{example}");
             for call in calls {
                 let parsed = super::parse(call.split(' ').map(Into::into).collect());
                 assert_eq!(parsed.err().map(|error| error.to_string()), None, "{call}");

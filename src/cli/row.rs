@@ -175,7 +175,7 @@ impl CopyRow {
     }
 }
 
-fn paint_diff(line: &str) -> String {
+pub fn paint_diff(line: &str) -> String {
     match line.chars().next() {
         Some('+') => Style::Good.paint(line),
         Some('-') => Style::Bad.paint(line),

@@ -2,6 +2,7 @@
 
 mod daemons;
 mod follow;
+pub mod stages;
 mod text;
 mod view;
 mod wait;
@@ -13,10 +14,11 @@ use anyhow::Result;
 use clap::Args;
 use serde_json::json;
 
-use self::follow::Follower;
-use self::view::{Selection, View};
-use self::wait::{Goal, without_copies};
-use super::output::{self, Format, OutputArgs};
+pub use self::follow::Follower;
+pub use self::view::{RuleView, Selection, View};
+pub use self::wait::Goal;
+use self::wait::without_copies;
+use super::output::{self, Format, OutputArgs, Progress, Screen};
 use super::session::{self, HubArgs, IdleNamespace, RequestArgs, Session};
 
 pub const AFTER_HELP: &str = "\
@@ -41,7 +43,7 @@ Otherwise the exit code is 0, or 2 for an error.
 With -o it prints {daemons, clusters, rules}. A daemon is {shard, state, lease, holder, message}. A \
 cluster is {name, id, hub, state, message, version, labels}. A rule is {name, kind, ready, reason, \
 message, from, to, counts, clusters, problems}; counts and clusters are as in its status, and problems \
-are like the errors of `plan`. A rule with from.manifests also has manifests, their names.
+are like the errors of `plan`. A rule with from.manifests also has manifests, their names, and one with stages has rollout, as in its status.
 
 Examples:
   kubeferry status
@@ -89,7 +91,8 @@ pub async fn run(hub: &HubArgs, arguments: StatusArgs) -> Result<ExitCode> {
     let (view, failure) = if arguments.watch {
         return watch(&mut follower, arguments.output.format).await;
     } else if arguments.wait {
-        Goal { timeout, require_copies }.wait(&mut follower).await?
+        let spinner = |_: &View, awaited: &str| Ok(Progress::start(&format!("Waiting for {awaited}")));
+        Goal { timeout, require_copies, ends_at_halt: false }.wait(&mut follower, spinner).await?
     } else {
         let view = follower.view()?;
         let failure = without_copies(&view).filter(|_| require_copies);
@@ -105,17 +108,9 @@ fn render(view: &View, format: Option<Format>) -> String {
 }
 
 async fn watch(follower: &mut Follower<'_>, format: Option<Format>) -> Result<ExitCode> {
-    let separator = if format == Some(Format::Json) { "" } else { "---\n" };
-    let mut view = follower.view()?;
-    let mut shown = render(&view, format);
-    let mut is_read = output::offer(&shown)?;
-    while is_read {
+    let (mut screen, mut view) = (Screen::scrolling(format), follower.view()?);
+    while screen.show(render(&view, format))? {
         view = follower.next(&view).await?;
-        let text = render(&view, format);
-        if text != shown {
-            is_read = output::offer(&format!("{separator}{text}"))?;
-            shown = text;
-        }
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -1,6 +1,7 @@
 //! Status for people.
 
 use super::daemons::DaemonState;
+use super::stages;
 use super::view::{ClusterView, RuleView, Selection, UNOBSERVED, View};
 use crate::api::Counts;
 use crate::cli::output::{Style, Table, one_line};
@@ -72,6 +73,7 @@ fn detail(view: &View, rule: &RuleView) -> String {
     if !rule.manifests.is_empty() {
         sections[0] += &line(format!("Manifests: {}", rule.manifests.join(", ")));
     }
+    sections.extend(rule.rollout.as_ref().map(stages::render));
     if !view.clusters.is_empty() {
         sections.push(clusters(view, Some(rule)) + &cluster_notes(view));
     }
@@ -210,6 +212,7 @@ fn style_of(rule: &RuleView) -> Style {
     match rule.reason.as_str() {
         _ if rule.ready => Style::Good,
         "Listing" | "Syncing" | "Progressing" | "Suspended" | UNOBSERVED => Style::Warning,
+        "Gathering" | "RollingOut" | "Soaking" | "AwaitingApproval" => Style::Warning,
         _ => Style::Bad,
     }
 }

@@ -8,7 +8,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::daemons::{DaemonView, Leases};
-use crate::api::{ClusterCounts, ClusterStatus, Counts, Phase, ResourceSyncRuleStatus};
+use crate::api::{ClusterCounts, ClusterStatus, Counts, Phase, ResourceSyncRuleStatus, RolloutStatus};
 use crate::cli::row::ProblemRow;
 use crate::cli::session::{cluster_id, compiled, find, unknown};
 use crate::cluster::{ClusterState, UNREGISTERED_NAME};
@@ -73,6 +73,10 @@ pub struct RuleView {
     pub counts: Counts,
     pub clusters: Vec<ClusterCounts>,
     pub problems: Vec<ProblemRow>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rollout: Option<RolloutStatus>,
+    #[serde(skip)]
+    pub has_stages: bool,
     /// It cannot become Ready without an edit.
     #[serde(skip)]
     pub is_stuck: bool,
@@ -308,6 +312,8 @@ impl RuleView {
             clusters: status.clusters.clone(),
             is_current,
             problems: problems.map(|problem| ProblemRow::new(name, problem.clone())).collect(),
+            rollout: status.rollout.clone(),
+            has_stages: spec["rollout"].is_object(),
             is_stuck: ready.is_some() && (is_suspended || status.phase == Some(Phase::Failed)),
             is_suspended,
             shard,

@@ -8,7 +8,7 @@ use tokio::time::{Instant, timeout_at};
 use super::daemons::DaemonState;
 use super::follow::Follower;
 use super::view::{RuleView, Selection, View};
-use crate::cli::output::Progress;
+use crate::api::RolloutState;
 use crate::cluster::ClusterState;
 use crate::daemon::RENEWAL_INTERVAL;
 
@@ -18,6 +18,8 @@ const RENEWAL_PATIENCE: Duration = RENEWAL_INTERVAL.saturating_mul(2);
 pub struct Goal {
     pub timeout: Duration,
     pub require_copies: bool,
+    /// A rollout that has halted or was rolled back is not waited for.
+    pub ends_at_halt: bool,
 }
 
 enum Awaited {
@@ -29,8 +31,9 @@ enum Awaited {
 }
 
 impl Goal {
-    /// The last view, and why it falls short, if it does.
-    pub async fn wait(&self, follower: &mut Follower<'_>) -> Result<(View, Option<String>)> {
+    /// The last view, and why it falls short, if it does. Before each wait, `tell` gets the view and what is
+    /// awaited; its result is kept meanwhile.
+    pub async fn wait<T>(&self, follower: &mut Follower<'_>, mut tell: impl FnMut(&View, &str) -> Result<T>) -> Result<(View, Option<String>)> {
         let (began, mut view) = (Instant::now(), follower.view()?);
         loop {
             let (awaited, patience) = match self.awaited(&view) {
@@ -39,7 +42,7 @@ impl Goal {
                 Awaited::Status(what) => (what, self.timeout),
                 Awaited::Renewal(what) => (what, self.timeout.max(RENEWAL_PATIENCE)),
             };
-            let _progress = Progress::start(&format!("Waiting for {awaited}"));
+            let _told = tell(&view, &awaited)?;
             match timeout_at(began + patience, follower.next(&view)).await {
                 Ok(next) => view = next?,
                 Err(_) => {
@@ -69,7 +72,9 @@ impl Goal {
             .chain(clusters.map(|it| format!("cluster {}: {}", it.name, it.message)))
             .chain(unready().map(|it| format!("rule {}: {}", it.name, it.message)))
             .chain(without_copies(view).filter(|_| self.require_copies));
-        if let Some(lack) = lacking.next() {
+        let ends = [RolloutState::Halted, RolloutState::RolledBack].map(RolloutState::reason);
+        let halted = unready().find(|rule| self.ends_at_halt && ends.contains(&&*rule.reason));
+        if let Some(lack) = lacking.next().filter(|_| halted.is_none()) {
             return Awaited::Status(lack);
         }
         // A daemon that has just died leaves a fresh Lease, and a status that is no longer true.
@@ -78,7 +83,9 @@ impl Goal {
                 "a sign that a daemon runs: none has renewed the Lease {}",
                 daemon.lease
             )),
-            _ => Awaited::Nothing,
+            _ => halted.map_or(Awaited::Nothing, |rule| {
+                Awaited::InVain(format!("the rollout of rule {} has stopped: {}", rule.name, rule.message))
+            }),
         }
     }
 }

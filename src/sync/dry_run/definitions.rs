@@ -52,7 +52,7 @@ pub async fn look_ahead(
                 let mut after = desired.body;
                 let source = serde_json::from_str(&claim.source.json).unwrap_or_default();
                 Mask::of(&[&source, &after]).object(&mut after);
-                Step::Create { diff: diff(None, after) }
+                Step::Create { diff: diff(None, Some(after)) }
             }
             Err(error) => {
                 Step::Failed(Arc::new(Diagnosis::of_field(Reason::MutationFailed, &error)))

@@ -15,7 +15,7 @@ const BOOKKEEPING: [&str; 5] =
 const DIFF_PATIENCE: Duration = Duration::from_secs(1);
 
 /// Unified, of YAML.
-pub fn diff(before: Option<Value>, after: Value) -> String {
+pub fn diff(before: Option<Value>, after: Option<Value>) -> String {
     let text = |mut object: Value| {
         BOOKKEEPING.iter().for_each(|it| drop(fields::remove(&mut object, &["metadata", *it])));
         fields::remove(&mut object, &["metadata", "annotations", names::MARK]);
@@ -24,7 +24,7 @@ pub fn diff(before: Option<Value>, after: Value) -> String {
         }
         yaml::to_string(&object)
     };
-    let (before, after) = (before.map(text).unwrap_or_default(), text(after));
+    let [before, after] = [before, after].map(|it| it.map(text).unwrap_or_default());
     let diff = TextDiff::configure().timeout(DIFF_PATIENCE).diff_lines(&before, &after);
     diff.unified_diff().to_string()
 }

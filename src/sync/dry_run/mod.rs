@@ -15,6 +15,7 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 use self::definitions::look_ahead;
+pub use self::diff::diff;
 pub use self::findings::{Finding, HealthFinding, RulePlan, Step, Takeover, TargetStage};
 use self::slots::{try_claims, try_deletion};
 use super::engine::Engine;

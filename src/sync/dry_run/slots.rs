@@ -100,7 +100,7 @@ fn new_namespace(target: &MemberView, name: &str) -> Finding {
         slot: Slot { kind: GroupKind::new("", "Namespace"), key: Key::new("", name) },
         source_cluster: Arc::default(),
         source: None,
-        step: Step::Create { diff: diff(None, after) },
+        step: Step::Create { diff: diff(None, Some(after)) },
         warning: None,
     }
 }
@@ -110,10 +110,10 @@ fn change(source: &str, before: Option<Value>, Preview { mut after, prelude }: P
     let mask = Mask::of(&[&source, &after, before.as_ref().unwrap_or(&Value::Null)]);
     let Some(mut before) = before else {
         mask.object(&mut after);
-        return Step::Create { diff: diff(None, after) };
+        return Step::Create { diff: diff(None, Some(after)) };
     };
     mask.pair(&mut before, &mut after);
-    let diff = diff(Some(before), after);
+    let diff = diff(Some(before), Some(after));
     match prelude {
         Some(Prelude::DeleteCopy) => Step::Recreate { diff },
         Some(Prelude::Adopt) => Step::Update { diff, takeover: Some(Takeover::Adopt) },

@@ -12,6 +12,7 @@ mod on_call;
 mod plan;
 mod plan_changes;
 mod prune;
+mod rollout;
 mod status;
 
 use std::process::Command;
