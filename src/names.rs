@@ -23,8 +23,6 @@ pub const REVISION_SECRET_TYPE: &str = "kubeferry.io/revision";
 pub const REVISION_OF: &str = "kubeferry.io/revision-of";
 /// Annotation on a rule; a new value lists both sides again.
 pub const RESYNC: &str = "kubeferry.io/resync";
-/// The type of the Secrets that hold a rule's revisions.
-pub const REVISION_SECRET_TYPE: &str = "kubeferry.io/revision";
 /// Label on a rule that names the shard which runs it.
 pub const SHARD: &str = "kubeferry.io/shard";
 /// Finalizer on a rule with `onRuleDelete: Delete`.

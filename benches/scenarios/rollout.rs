@@ -45,10 +45,12 @@ fn measure(fleet: &Fleet, rollout: Option<Value>) -> Run {
 
 pub fn run(options: &Options) -> Result<Vec<Figure>> {
     let fleet = Fleet::start(options)?;
-    let stage = |it| json!({"name": format!("q{it}"), "clusterSelector": {"matchLabels": {"quarter": it}}});
+    let stage =
+        |it| json!({"name": format!("q{it}"), "clusterSelector": {"matchLabels": {"quarter": it}}});
     let rollout = json!({"stages": (["0", "1", "2", "3"].map(stage))});
-    let round =
-        |round| alternate(round, || measure(&fleet, Some(rollout.clone())), || measure(&fleet, None));
+    let round = |round| {
+        alternate(round, || measure(&fleet, Some(rollout.clone())), || measure(&fleet, None))
+    };
     let rounds = Vec::from_iter((0..options.rounds).map(round));
     let figure = |name, unit, read: fn(&(Run, Run)) -> f64| Figure::of(name, unit, &rounds, read);
     let figures = [
@@ -56,8 +58,10 @@ pub fn run(options: &Options) -> Result<Vec<Figure>> {
             it.seconds - GATHERING.as_secs_f64()
         })
         .at_most(5.0),
-        figure("four stages, peak memory over that without", "×", |(it, plain)| it.memory / plain.memory)
-            .at_most(1.2),
+        figure("four stages, peak memory over that without", "×", |(it, plain)| {
+            it.memory / plain.memory
+        })
+        .at_most(1.2),
         figure("four stages, the rule's status", "KiB", |(it, _)| it.status_bytes as f64 / 1024.0)
             .at_most(64.0),
     ];

@@ -56,7 +56,10 @@ fn follow(fleet: &Fleet, reason: &str) {
 
 fn check_images(fleet: &Fleet, canary: &str, production: &str) -> Result<()> {
     let found = [&fleet.west, &fleet.east].map(image_in);
-    ensure!(found == [Some(json!(canary)), Some(json!(production))], "west and east have {found:?}");
+    ensure!(
+        found == [Some(json!(canary)), Some(json!(production))],
+        "west and east have {found:?}"
+    );
     println!("   ✓ west, the canary, has {canary}, and east has {production}");
     Ok(())
 }

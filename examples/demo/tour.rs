@@ -8,7 +8,7 @@ use kubeferry_lab::{Objects, config_map, documents, secret};
 use serde_json::{Value, json};
 
 use crate::application;
-use crate::fleet::{Fleet, show_sample, print_indented, sample};
+use crate::fleet::{Fleet, print_indented, sample, show_sample};
 
 type Step = fn(&Fleet) -> Result<()>;
 

@@ -67,6 +67,11 @@ pub(super) fn spec(schema: &mut Schema) {
             "message": "createNamespace cannot go with selfService: a namespace must exist to consent",
         },
         {
+            "rule": format!("!has(self.to) || !has(self.to.selfService) || !({reads_manifests})"),
+            "fieldPath": ".from.manifests",
+            "message": "manifests cannot go with selfService: a manifest can name any namespace as its own",
+        },
+        {
             "rule": "!has(self.rollout) || has(self.kinds)",
             "fieldPath": ".rollout",
             "message": "rollout needs spec.kinds; write `kinds: [{group: ..., version: ..., kind: ...}]` in place of groupVersionKind",

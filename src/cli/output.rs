@@ -178,7 +178,8 @@ impl Screen {
         let mut separator = "";
         if let Some(terminal) = &self.terminal {
             let columns = usize::from(terminal.size().1).max(1);
-            let rows = self.shown.lines().map(|line| measure_text_width(line).div_ceil(columns).max(1));
+            let rows =
+                self.shown.lines().map(|line| measure_text_width(line).div_ceil(columns).max(1));
             terminal.clear_last_lines(rows.sum()).context("cannot redraw")?;
         } else if !self.shown.is_empty() {
             separator = self.separator;

@@ -62,7 +62,9 @@ fn commands(parent: &Command) -> Vec<(String, &Command)> {
     for command in parent.get_subcommands() {
         let name = command.get_name();
         all.extend((!command.has_subcommands()).then(|| (name.into(), command)));
-        all.extend(commands(command).into_iter().map(|(inner, it)| (format!("{name} {inner}"), it)));
+        all.extend(
+            commands(command).into_iter().map(|(inner, it)| (format!("{name} {inner}"), it)),
+        );
     }
     all
 }

@@ -165,6 +165,7 @@ pub struct Permit {
     rule: RuleId,
     cause: Cause,
     effect: Effect,
+    would_stay: bool,
 }
 
 pub fn verdict(purpose: Purpose, facts: &Facts<'_>, now: Instant) -> Verdict {
@@ -178,6 +179,9 @@ pub fn verdict(purpose: Purpose, facts: &Facts<'_>, now: Instant) -> Verdict {
             rule: our_copy(facts)?.owner.rule.clone(),
             cause: deletion.cause,
             effect: facts.effect,
+            would_stay: matches!(purpose, Purpose::HandOver { .. })
+                && (facts.policy.is_some_and(|policy| policy.observes)
+                    || matches!(justify(Purpose::Collect, facts), Err(Verdict::Keep(_)))),
         })
     };
     permit().map_or_else(|verdict| verdict, Verdict::Go)
@@ -379,6 +383,11 @@ impl Permit {
 
     pub fn effect(&self) -> Effect {
         self.effect
+    }
+
+    /// Whether a copy that is handed over would be kept if nobody claimed its slot.
+    pub fn would_stay(&self) -> bool {
+        self.would_stay
     }
 }
 

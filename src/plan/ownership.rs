@@ -1,6 +1,6 @@
 //! Who gets a slot: the rules that keep us from touching what is not ours.
 
-use super::deletion::{Cause, Keep, Verdict};
+use super::deletion::{Keep, Verdict};
 use super::diagnosis::{Diagnosis, Reason};
 use super::ids::{Identity, RuleId};
 use super::observed::{MarkedCopy, Observed, Occupant, Owner};
@@ -66,7 +66,8 @@ pub fn award(
     let first =
         |fits: &dyn Fn(&Claimant<'_>) -> bool| claimants.iter().position(|c| !c.frozen && fits(c));
     let Some(observed) = observed else {
-        return first(&|_| true).map_or(Award::Nobody, |index| Award::To(index, Title::Vacant));
+        let winner = first(&|c| !c.is_requested).or_else(|| first(&|_| true));
+        return winner.map_or(Award::Nobody, |index| Award::To(index, Title::Vacant));
     };
     let adopter = || {
         first(&|claimant| claimant.adopts && !observed.credential)
@@ -85,8 +86,7 @@ pub fn award(
                 handover,
                 Some(Verdict::Go(_) | Verdict::Keep(Keep::Frozen | Keep::Terminating))
             );
-            let would_stay = copy.adopted
-                || matches!(handover, Some(Verdict::Go(it)) if it.cause() == Cause::RuleGone);
+            let would_stay = matches!(handover, Some(Verdict::Go(it)) if it.would_stay());
             let may_inherit =
                 |c: &Claimant<'_>| !(c.is_requested && would_stay) || c.is_source_of(copy);
             let heir = || first(&|c| is_free && may_inherit(c));

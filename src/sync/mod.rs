@@ -26,7 +26,9 @@ mod target;
 #[cfg(test)]
 mod tests;
 
-pub use dry_run::{Content, DryRun, Finding, HealthFinding, RulePlan, Step, Takeover, TargetStage, diff};
+pub use dry_run::{
+    Content, DryRun, Finding, HealthFinding, RulePlan, Step, Takeover, TargetStage, diff,
+};
 pub use engine::Engine;
 pub use health::diagnose;
 pub use requests::{Notice, Requests};

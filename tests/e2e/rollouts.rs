@@ -73,7 +73,7 @@ fn a_waiting_cluster_is_repaired_to_its_own_revision_until_that_very_rollout_is_
     let world = World::new();
     let [canary, prod] = canary_and_prod(&world);
     world.hub.apply_all(config_maps(&["a", "b"]));
-    let mut daemon = world.start();
+    let daemon = world.start();
     rule(&world, "");
     world.wait_synced("app", 4);
 
@@ -170,7 +170,7 @@ fn going_back_is_at_once_bars_the_revision_and_spares_what_was_taken_over() {
     let world = World::new();
     let [canary, prod] = canary_and_prod(&world);
     world.hub.apply(&config_map("a", "1"));
-    let mut daemon = world.start();
+    let daemon = world.start();
     let rollout = format!("rollout: {{onFailure: RollBack, stages: [{CANARY}, {APPROVED_PROD}]}}");
     rule(&world, &format!("{rollout}, {BY_VALUE}, policy: {{onConflict: Own, deletionLimit: 0}}"));
     let first = next(&world, "", "AwaitingApproval");
@@ -264,7 +264,7 @@ fn revisions_that_are_damaged_or_lost_change_nothing_and_status_says_so() {
     let world = World::new();
     let [canary, prod] = canary_and_prod(&world);
     world.hub.apply_all(config_maps(&["a", "b"]));
-    let mut daemon = world.start();
+    let daemon = world.start();
     rule(&world, &format!("rollout: {{stages: [{CANARY}, {APPROVED_PROD}]}}"));
     let first = next(&world, "", "AwaitingApproval");
     approve(&world, &first);
@@ -283,7 +283,7 @@ fn revisions_that_are_damaged_or_lost_change_nothing_and_status_says_so() {
     let writes = prod.audit().since_now().writes();
     let damaged = names.iter().find(|name| name.contains(&stable)).unwrap();
     secrets.patch(damaged, &json!({"data": {"json.gz": "AAAA"}}));
-    let mut daemon = world.start();
+    let daemon = world.start();
     assert_eq!(world.wait_problem("app", damaged)["reason"], "RevisionLost");
     assert_repaired_to(&canary, "a", "1");
     assert_eq!(next(&world, &first, "RevisionLost"), second);
@@ -319,7 +319,7 @@ fn a_revision_is_split_limited_never_copied_and_never_writes_what_is_frozen_or_a
     let noise =
         |name: &str| secret(name, "k", Vec::from_iter((0..1_000_000).map(|_| fastrand::u8(..))));
     world.hub.apply_all([noise("large"), secret("frozen", "k", "1"), secret("login", "k", "1")]);
-    let mut daemon = world.start();
+    let daemon = world.start();
     world.rule(
         "app",
         &spec("Secret", "", &format!("rollout: {{stages: [{CANARY}, {APPROVED_PROD}]}}")),
@@ -357,4 +357,72 @@ fn a_revision_is_split_limited_never_copied_and_never_writes_what_is_frozen_or_a
     world.wait_problem("app", "the limit of a revision is 32 MiB");
     assert_eq!(next(&world, &first, "RevisionTooLarge"), second);
     writes.assert_none();
+}
+
+#[test]
+fn freezing_a_bad_source_lets_no_rollout_pass_and_going_back_spares_its_copy() {
+    let world = World::new();
+    let [canary, prod] = canary_and_prod(&world);
+    let selected = |name, value| labelled(config_map(name, value), &[("sync", "yes")]);
+    world.hub.apply(&selected("a", "1"));
+    let _daemon = world.start();
+    let more = format!("rollout: {{stages: [{CANARY}]}}, {BY_VALUE}");
+    let narrow = "namespaces: [$NS], labels: [{matchLabels: {sync: 'yes'}}]";
+    world.rule("app", &spec("ConfigMap", "", &more).replace("namespaces: [$NS]", narrow));
+    let first = next(&world, "", "Synced");
+    let writes = prod.audit().since_now().writes();
+    world.hub.apply_all([selected("bad", "bad"), selected("new", "1")]);
+    let second = next(&world, &first, "Halted");
+
+    // Without its label, no list of the sources shows it.
+    let annotations = json!({"cluster-registry.k8s.cisco.com/resource-sync-disabled": "true"});
+    world
+        .hub
+        .config_maps()
+        .patch("bad", &json!({"metadata": {"annotations": annotations, "labels": null}}));
+    assert_eq!(wait_message(&world, "/bad, which is frozen")["id"], second);
+    world.annotate("app", "kubeferry.io/undo", &second);
+    canary.config_maps().wait_gone("new");
+    next(&world, &first, "RolledBack");
+    assert_eq!(canary.config_maps().names(), ["a", "bad"]);
+    writes.assert_none();
+}
+
+#[test]
+fn manifests_roll_out_only_while_they_can_be_read() {
+    let world = World::new();
+    let [canary, prod] = canary_and_prod(&world);
+    let publish = |objects: &[Value]| {
+        let text = Vec::from_iter(objects.iter().map(Value::to_string)).join("\n---\n");
+        world.hub.apply(&secret("manifests", "all.yaml", text));
+    };
+    let apply = |holder: &str, mutations: &str| {
+        world.rule("app", &format!(
+            "{{kinds: [{{version: v1, kind: ConfigMap}}], to: {{clusterSelector: {{}}}}, rules: [{{{mutations}}}], \
+             from: {{manifests: [{{kind: Secret, namespace: $NS, name: {holder}}}]}}, \
+             policy: {{ignoreFields: [/metadata/annotations]}}, rollout: {{stages: [{CANARY}, {APPROVED_PROD}]}}}}"
+        ));
+    };
+    publish(&[config_map("a", "first-password"), config_map("b", "1")]);
+    let _daemon = world.start();
+    apply("manifests", "");
+    let first = next(&world, "", "AwaitingApproval");
+    let shown = world.cli(&["rollout", "approve", "app", "--yes"]).exits(0).stdout;
+    assert!(shown.contains("+  value: ") && !shown.contains("password"), "{shown}");
+    world.wait_synced("app", 4);
+
+    let rename = "mutations: {overrides: [{type: replace, path: /metadata/name, value: '{{ .Object.GetName }}-x'}]}";
+    apply("mistyped", rename);
+    world.wait_problem("app", "mistyped");
+    assert_repaired_to(&canary, "b", "1");
+    let status = world.hub.rules().wait_present("app")["status"].clone();
+    assert_eq!((&status["rollout"]["id"], status["reason"] == "Gathering"), (&json!(first), false));
+
+    publish(&[config_map("a", "2")]);
+    apply("manifests", "");
+    next(&world, &first, "AwaitingApproval");
+    assert_eq!(
+        [canary.config_maps().names(), prod.config_maps().names()],
+        [vec!["a"], vec!["a", "b"]]
+    );
 }

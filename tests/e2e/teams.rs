@@ -228,6 +228,41 @@ fn one_teams_limit_and_held_deletions_hold_up_no_other_also_after_a_restart() {
 }
 
 #[test]
+fn a_team_gets_no_room_from_a_faulty_source_and_no_copy_that_another_rule_keeps() {
+    let world = World::new();
+    let hub = &world.hub;
+    let [web, api, _] = ["web", "api", "db"].map(|name| namespace(&world, hub, name, "shop"));
+    let to = "{selfService: {teamLabel: example.com/team, maxCopies: 2}}";
+    let posing = format!(
+        "{{{KINDS}, to: {to}, from: {{manifests: [{{namespace: a, name: b}}]}}, rules: [{{}}]}}"
+    );
+    let refusal = hub.rules().try_apply(&world.rule_object("teams", &posing)).unwrap_err();
+    assert!(refusal.to_string().contains("can name any namespace"), "{refusal}");
+    world.rule("teams", &format!("{{{KINDS}, to: {to}, from: {{local: true}}, rules: [{{}}]}}"));
+    let keeps = "to: {local: true, namespaces: [$NS-api]}, policy: {onSourceDelete: Orphan}";
+    world.rule("keeps", &format!("{{{KINDS}, from: {{local: true}}, rules: [{{match: [{{namespaces: [$NS]}}]}}], {keeps}}}"));
+    hub.apply(&secret("kept", "key", "theirs"));
+    let _daemon = world.start();
+    let kept = api.secrets().wait_present("kept");
+    hub.secrets().delete("kept");
+    hub.rules().wait("keeps", |rule| rule["status"]["counts"]["orphaned"] == 1);
+    web.apply(&annotated(secret("kept", "key", "1"), &[(TO_NAMESPACES, &world.name("api"))]));
+    told(&web, "kept", "the name is taken there");
+    web.secrets().delete("kept");
+
+    let shared = |name| annotated(secret(name, "key", "1"), &[(TO_NAMESPACES, "*")]);
+    web.apply(&shared("a"));
+    told(&web, "a", "2 copies are in step");
+    annotate(&web.secrets(), "a", TO_NAMESPACES, Some(&"?,".repeat(33)));
+    world.wait_problem("teams", "more than 32 globs");
+    web.apply(&shared("b"));
+    told(&web, "b", "limit of 2 copies");
+    web.secrets().delete("a");
+    told(&web, "b", "2 copies are in step");
+    assert_eq!(api.secrets().get("kept"), Some(kept));
+}
+
+#[test]
 fn the_recipes_and_the_takeover_work_as_written() {
     let world = World::new();
     let (hub, east) = (&world.hub, world.spoke_with("east").exclusive().register());

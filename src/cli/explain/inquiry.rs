@@ -174,7 +174,8 @@ impl Inquiry<'_> {
         let mut account = Account::new(&rule.name, Role::Source);
         let mut plan = dry_run.plan(&rule.name, |_, source| holds || source == self.slot).await?;
         account.check_runs(&plan);
-        account.add_copies(known_findings(&mut plan));
+        let findings = known_findings(&mut plan);
+        account.add_copies(&plan, findings);
         account.add_unread(&plan, &self.clusters.now(), self.member, &rule.to);
         let objects = dry_run.manifests(&rule.name);
         match objects.iter().find(|object| object.slot() == *self.slot) {

@@ -113,7 +113,8 @@ impl Needs {
                     self.add_kind(spoke, Access::Read, &resource, rule.source_scope()).await?;
                 }
                 if is_source && rule.self_service.is_some() && !rule.policy.observes {
-                    let events = look_up(session, spoke, &Kind::new("", "v1", "Event")).await?;
+                    let events =
+                        look_up(session, spoke, rule, &Kind::new("", "v1", "Event")).await?;
                     self.add_kind(spoke, Access::Record, &events, rule.source_scope()).await?;
                 }
                 if is_target {

@@ -91,8 +91,9 @@ pub async fn run(hub: &HubArgs, request: Request, arguments: RequestedArgs) -> R
     let (name, intent) = (&*rule.key.name, Intent::of(rule));
     ensure!(intent.has_stages() != Some(false), "rule {name} has no spec.rollout");
     let rollout = stored_status(rule).rollout;
-    let rollout = rollout
-        .with_context(|| format!("rule {name} has no revision yet; `kubeferry status {name}` says why"))?;
+    let rollout = rollout.with_context(|| {
+        format!("rule {name} has no revision yet; `kubeferry status {name}` says why")
+    })?;
     let Order { annotation, value, from, to, deed } =
         request.order(&rollout).with_context(|| format!("rule {name}"))?;
     let changes = match revision_changes(&session.hub.client, rule, from, to).await {
@@ -104,14 +105,20 @@ pub async fn run(hub: &HubArgs, request: Request, arguments: RequestedArgs) -> R
         }
     };
     let format = arguments.output.format;
-    arguments.consent.show(&String::from_iter(changes.iter().flatten().map(ChangeRow::text)), format)?;
+    arguments
+        .consent
+        .show(&String::from_iter(changes.iter().flatten().map(ChangeRow::text)), format)?;
     if !arguments.consent.agrees_to(&deed)? {
         return Ok(ExitCode::FAILURE);
     }
     session.annotate(rule, annotation, &value).await?;
     output::note(match intent {
-        Intent::Sync(_) => format!("Asked to {deed}. `kubeferry rollout status {name} --watch` follows the daemon."),
-        _ => format!("Asked to {deed}, but the rule does not run; `kubeferry status {name}` says why."),
+        Intent::Sync(_) => format!(
+            "Asked to {deed}. `kubeferry rollout status {name} --watch` follows the daemon."
+        ),
+        _ => format!(
+            "Asked to {deed}, but the rule does not run; `kubeferry status {name}` says why."
+        ),
     });
     if let Some(format) = format {
         format.print(&json!({
@@ -126,7 +133,8 @@ impl Request {
         use RolloutState::{AwaitingApproval, Complete, RolledBack};
         let RolloutStatus { id, revision, state, message, .. } = rollout;
         let (stable, value) = (rollout.stable.as_deref(), id.clone());
-        let forward = |annotation, value, deed| Order { annotation, value, from: stable, to: revision, deed };
+        let forward =
+            |annotation, value, deed| Order { annotation, value, from: stable, to: revision, deed };
         Ok(match (self, state, &rollout.stage) {
             (Self::Approve, AwaitingApproval, Some(stage)) => {
                 let deed = format!("open stage {stage} for revision {revision}");
@@ -134,13 +142,16 @@ impl Request {
             }
             (Self::Approve, ..) => bail!("no stage awaits approval: {message}"),
             (Self::Promote, Complete | RolledBack, _) => bail!("no stage remains: {message}"),
-            (Self::Promote, ..) => {
-                forward(names::PROMOTE, value, format!("give every cluster revision {revision} at once"))
-            }
+            (Self::Promote, ..) => forward(
+                names::PROMOTE,
+                value,
+                format!("give every cluster revision {revision} at once"),
+            ),
             (Self::Undo, RolledBack, _) => bail!("it is already {message}"),
             (Self::Undo, ..) => {
                 let to = if *state == Complete { rollout.previous.as_deref() } else { stable };
-                let to = to.context("there is no earlier revision to return to; correct the sources")?;
+                let to =
+                    to.context("there is no earlier revision to return to; correct the sources")?;
                 let deed = format!("return every cluster to revision {to}");
                 Order { annotation: names::UNDO, value, from: Some(revision), to, deed }
             }

@@ -91,7 +91,8 @@ pub async fn run(hub: &HubArgs, arguments: StatusArgs) -> Result<ExitCode> {
     let (view, failure) = if arguments.watch {
         return watch(&mut follower, arguments.output.format).await;
     } else if arguments.wait {
-        let spinner = |_: &View, awaited: &str| Ok(Progress::start(&format!("Waiting for {awaited}")));
+        let spinner =
+            |_: &View, awaited: &str| Ok(Progress::start(&format!("Waiting for {awaited}")));
         Goal { timeout, require_copies, ends_at_halt: false }.wait(&mut follower, spinner).await?
     } else {
         let view = follower.view()?;

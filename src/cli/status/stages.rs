@@ -17,8 +17,9 @@ pub fn render(rollout: &RolloutStatus) -> String {
         RolloutState::Halted | RolloutState::RolledBack => Style::Bad,
         _ => Style::Warning,
     };
-    let mut table =
-        Table::new(&["STAGE", "STATE", "PROGRESS", "HEALTHY", "UPDATED", "FAILED", "DOWN", "SKIPPED"]);
+    let mut table = Table::new(&[
+        "STAGE", "STATE", "PROGRESS", "HEALTHY", "UPDATED", "FAILED", "DOWN", "SKIPPED",
+    ]);
     for stage in &rollout.stages {
         let (style, state) = match rollout.stage.as_ref() == Some(&stage.name) {
             true => (style, state.to_string()),
@@ -26,7 +27,12 @@ pub fn render(rollout: &RolloutStatus) -> String {
             false if *state == RolloutState::RolledBack => (Style::Plain, state.to_string()),
             false => (Style::Faint, "Waiting".into()),
         };
-        let words = [stage.name.clone(), state, bar(stage), format!("{}/{}", stage.healthy, stage.clusters)];
+        let words = [
+            stage.name.clone(),
+            state,
+            bar(stage),
+            format!("{}/{}", stage.healthy, stage.clusters),
+        ];
         let counts = [stage.updated, stage.failed, stage.unreachable, stage.skipped];
         table.add(style, &[words, counts.map(|count| count.to_string())].concat());
     }
@@ -64,7 +70,8 @@ mod tests {
             ([1000, 1000, 999, 0], "[###################+]"),
             ([2, i64::MAX, -1, 5], "[xxxxxxxxxxxxxxxxxxxx]"),
         ] {
-            let stage = StageStatus { clusters, updated, healthy, failed, ..StageStatus::default() };
+            let stage =
+                StageStatus { clusters, updated, healthy, failed, ..StageStatus::default() };
             assert_eq!(bar(&stage), expected);
         }
     }

@@ -8,7 +8,9 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::daemons::{DaemonView, Leases};
-use crate::api::{ClusterCounts, ClusterStatus, Counts, Phase, ResourceSyncRuleStatus, RolloutStatus};
+use crate::api::{
+    ClusterCounts, ClusterStatus, Counts, Phase, ResourceSyncRuleStatus, RolloutStatus,
+};
 use crate::cli::row::ProblemRow;
 use crate::cli::session::{cluster_id, compiled, find, unknown};
 use crate::cluster::{ClusterState, UNREGISTERED_NAME};

@@ -33,7 +33,11 @@ enum Awaited {
 impl Goal {
     /// The last view, and why it falls short, if it does. Before each wait, `tell` gets the view and what is
     /// awaited; its result is kept meanwhile.
-    pub async fn wait<T>(&self, follower: &mut Follower<'_>, mut tell: impl FnMut(&View, &str) -> Result<T>) -> Result<(View, Option<String>)> {
+    pub async fn wait<T>(
+        &self,
+        follower: &mut Follower<'_>,
+        mut tell: impl FnMut(&View, &str) -> Result<T>,
+    ) -> Result<(View, Option<String>)> {
         let (began, mut view) = (Instant::now(), follower.view()?);
         loop {
             let (awaited, patience) = match self.awaited(&view) {
@@ -84,7 +88,10 @@ impl Goal {
                 daemon.lease
             )),
             _ => halted.map_or(Awaited::Nothing, |rule| {
-                Awaited::InVain(format!("the rollout of rule {} has stopped: {}", rule.name, rule.message))
+                Awaited::InVain(format!(
+                    "the rollout of rule {} has stopped: {}",
+                    rule.name, rule.message
+                ))
             }),
         }
     }

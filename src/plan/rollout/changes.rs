@@ -29,7 +29,10 @@ pub fn changes(before: Option<&Revision>, after: &Revision) -> Vec<Change> {
     };
     let sources = sides.into_iter().map(|(id, sides)| {
         let [mut before, mut after] = sides.map(|side| side.and_then(content));
-        let mask = Mask::of(&Vec::from_iter(before.iter().chain(&after)));
+        // From the whole sources, since `ignoreFields` can remove what marks one as secret.
+        let whole =
+            sides.iter().flatten().filter_map(|(_, it)| serde_json::from_str(&it.source.json).ok());
+        let mask = Mask::of(&Vec::from_iter(&Vec::<Value>::from_iter(whole)));
         match (&mut before, &mut after) {
             (Some(before), Some(after)) => mask.pair(before, after),
             (before, after) => before.iter_mut().chain(after).for_each(|it| mask.object(it)),

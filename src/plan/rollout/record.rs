@@ -127,6 +127,20 @@ impl Record {
         self.end(None);
     }
 
+    /// One of these sources that the newest revision has, and the stable one lacks or has otherwise.
+    pub fn change_among<'a>(
+        &self,
+        sources: &'a BTreeSet<SourceId>,
+        revisions: &Revisions,
+    ) -> Option<&'a SourceId> {
+        let content =
+            |revision: Option<RevisionId>, source| revisions.get(&revision?)?.content_of(source);
+        sources.iter().find(|source| {
+            let new = content(Some(self.revision), source);
+            new.is_some() && new != content(self.stable, source)
+        })
+    }
+
     /// What `undo` would return to.
     pub(super) fn undo_target(&self) -> Option<RevisionId> {
         let target = if self.is_under_way() { self.stable } else { self.previous };

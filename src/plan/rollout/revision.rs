@@ -162,7 +162,11 @@ impl Revision {
     }
 
     pub fn has(&self, source: &SourceId) -> bool {
-        self.part_of(source).is_some_and(|part| part.sources.contains_key(&source.slot.key))
+        self.content_of(source).is_some()
+    }
+
+    pub fn content_of(&self, source: &SourceId) -> Option<Digest> {
+        Some(self.part_of(source)?.sources.get(&source.slot.key)?.content)
     }
 
     /// Whether the source was known not to be selected.

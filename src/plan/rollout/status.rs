@@ -35,6 +35,13 @@ pub fn describe(
             };
             (RolloutState::Halted, format!("{}; {remedy}", halted.failure(facts)))
         }
+        _ if let Some(source) = facts.frozen_change => (
+            RolloutState::Progressing,
+            format!(
+                "the rollout changes {}, which is frozen; it goes on once that is not",
+                source.slot
+            ),
+        ),
         (_, _, Some(stage)) => waiting(record, stage, wait.as_ref()),
         (_, _, None) => (RolloutState::Progressing, "every stage has passed".into()),
     };

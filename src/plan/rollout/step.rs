@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::record::{Record, Requests};
-use super::revision::RevisionId;
+use super::revision::{RevisionId, SourceId};
 use crate::api::Problem;
 use crate::names;
 use crate::plan::ids::ClusterKey;
@@ -52,6 +52,8 @@ pub struct Facts<'a> {
     pub is_stored: &'a dyn Fn(RevisionId) -> bool,
     /// Each cluster has been looked at since the run began. Until then any may have failed unseen.
     pub is_informed: bool,
+    /// A source that this rollout changes and that is frozen, so that no stage could try it.
+    pub frozen_change: Option<&'a SourceId>,
     /// The rule's, to say why a cluster failed.
     pub problems: &'a [Problem],
     pub now: Instant,
@@ -159,7 +161,7 @@ fn advance(record: &mut Record, facts: &Facts<'_>) -> Option<Instant> {
             }
             return None;
         }
-        if reached(&stages, record).any(Members::may_be_failing) {
+        if reached(&stages, record).any(Members::may_be_failing) || facts.frozen_change.is_some() {
             return None;
         }
         let Some(current) = current(&stages, record) else {

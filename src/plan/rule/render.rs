@@ -140,7 +140,7 @@ impl Rule {
         if keys::apply(&pooled, &mut body, kind, kind).is_err() {
             body = source;
         }
-        let allocated = Allocated::of(&mut body, kind);
+        let allocated = Allocated::of(&mut body, kind, self.reads_manifests());
         if let Some(mut shadow) = allocated.shadow(&body) {
             allocated.remove(&mut body, &mut shadow);
         }

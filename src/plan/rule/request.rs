@@ -9,6 +9,7 @@ use crate::object::StringMap;
 
 /// Any team can write these annotations, and each is tried on every namespace of the fleet.
 const MAX_BYTES: usize = 4096;
+const MAX_GLOBS: usize = 32;
 
 /// The annotations that make an object a source.
 pub const REQUEST_ANNOTATIONS: [&str; 4] = [
@@ -112,6 +113,12 @@ pub(super) fn items<'a>(text: &'a str, also: &str) -> Result<Vec<&'a str>, Fault
     let is_legal =
         |c: char| matches!(c, 'a'..='z' | '0'..='9' | '-' | '.' | '*' | '?') || also.contains(c);
     let items: Vec<_> = text.split(',').map(str::trim).filter(|item| !item.is_empty()).collect();
+    if items.iter().filter(|item| item.contains(['*', '?'])).count() > MAX_GLOBS {
+        return Err(Fault::new(
+            format!("it has more than {MAX_GLOBS} globs"),
+            "use fewer, wider ones",
+        ));
+    }
     // `.*` would be read as a glob that matches no namespace, and so delete copies.
     let is_wrong = |item: &&str| {
         !item.chars().all(is_legal) || item.ends_with(".*") || item.len() > 253 + 1 + 63

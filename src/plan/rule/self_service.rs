@@ -31,6 +31,11 @@ impl SelfService {
                 policy.create_namespace == Some(true),
                 "a namespace must exist to consent",
             ),
+            (
+                "spec.from.manifests",
+                rule.from.as_ref().is_some_and(|from| from.manifests.is_some()),
+                "a manifest can name any namespace as its own",
+            ),
         ] {
             if is_set {
                 let cause = format!("it cannot go with selfService: {cause}");

@@ -139,7 +139,11 @@ impl RunEntry {
         };
         let mut unwanted = self.unwanted(stray, cluster, SourceState::OutOfScope);
         if fleet.rules_out_source(&self.rule.from, cluster) {
-            return Evidence::Unwanted(unwanted);
+            // Manifests that cannot be read may hold what takes the copy over.
+            let mut tables =
+                self.sources.values().flatten().filter(|_| self.rule.reads_manifests());
+            let is_known = tables.all(|table| table.published.lock().is_whole());
+            return if is_known { Evidence::Unwanted(unwanted) } else { Evidence::Unknown };
         }
         let tables = self.sources.get(&cluster.key).filter(|_| cluster.is_identified());
         let Some(tables) = tables.filter(|tables| !tables.is_empty()) else {

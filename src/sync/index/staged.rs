@@ -5,7 +5,7 @@ use super::entry::{RunEntry, SeenGone, Staged, Stray};
 use super::selection::Choice;
 use super::table::Standing;
 use crate::plan::evidence::{Evidence, SourceState, Unwanted};
-use crate::plan::rollout::{Exception, SourceId};
+use crate::plan::rollout::SourceId;
 
 /// `live` is the entry of the controllers that read the sources.
 pub fn evidence(live: &RunEntry, stray: Stray<'_>) -> Evidence {
@@ -76,16 +76,19 @@ fn of_source(live: &RunEntry, stray: Stray<'_>, if_reverted: Option<Evidence>) -
             exception = Some(*it);
         }
     }
-    if let Some(reverted) = if_reverted.filter(|_| exception != Some(Exception::LeftAlone)) {
-        return reverted;
-    }
-    match live.evidence(Stray { seen_gone, ..stray }) {
+    // Going back is followed by no read, which a deletion that a watch showed relies on.
+    let seen_gone = seen_gone.filter(|_| if_reverted.is_none());
+    match (live.evidence(Stray { seen_gone, ..stray }), if_reverted) {
+        // Going back deletes only once it is known that the source is not frozen.
+        (Evidence::Unwanted(it), Some(reverted)) if it.source != SourceState::Unselected => {
+            reverted
+        }
         // The source is back, and a later revision will bring it here.
-        Evidence::Unwanted(Unwanted { source: SourceState::Elsewhere, .. })
+        (Evidence::Unwanted(Unwanted { source: SourceState::Elsewhere, .. }), _)
             if exception.is_none() =>
         {
             Evidence::Protected
         }
-        evidence => evidence,
+        (evidence, _) => evidence,
     }
 }

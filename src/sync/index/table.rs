@@ -149,6 +149,12 @@ impl Published {
         self.health.is_live() && self.error().is_none() && !self.stopped
     }
 
+    pub fn set_frozen(&mut self, frozen: FrozenSources) {
+        self.selection.changes +=
+            u64::from(self.frozen.as_ref().is_none_or(|it| it.keys != frozen.keys));
+        self.frozen = Some(Box::new(frozen));
+    }
+
     /// Why a check that a verdict asked for fails.
     fn error(&self) -> Option<&ApiError> {
         match self.frozen.as_ref().map(|frozen| &frozen.health) {

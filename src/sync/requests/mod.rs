@@ -23,6 +23,9 @@ use crate::plan::ids::ClusterKey;
 /// By default an API server forgets an Event after an hour.
 const NOTICE_LIFE: Duration = Duration::from_secs(50 * 60);
 
+/// By the cluster and the namespace of their sources.
+pub type CopyCounts = HashMap<(ClusterKey, Arc<str>), usize>;
+
 pub struct Requests {
     max_copies: usize,
     tally: Arc<Tally>,
@@ -59,7 +62,9 @@ pub struct Wanted {
 #[derive(Default)]
 struct Records {
     by_source: HashMap<SourceId, Record>,
-    copies_by_namespace: HashMap<(ClusterKey, Arc<str>), usize>,
+    copies_by_namespace: CopyCounts,
+    /// Copies that no record has, and that stay. They count too.
+    protected: CopyCounts,
     /// Rejected copies that have no ticket of their own.
     further_rejected: usize,
     /// No new copy is admitted until those that exist have been counted.
@@ -198,6 +203,17 @@ impl Requests {
         })
     }
 
+    /// Takes in what the collector found, and says whether that began a new round.
+    pub fn count_protected(&self, protected: CopyCounts) -> bool {
+        let records = &mut *self.records.lock();
+        let is_freed =
+            records.protected.iter().any(|(key, before)| protected.get(key) < Some(before));
+        records.round.freed += u64::from(is_freed);
+        records.is_new_round |= is_freed;
+        records.protected = protected;
+        is_freed
+    }
+
     pub fn is_at_limit(&self) -> bool {
         let records = self.records.lock();
         records.is_counting || records.by_source.values().any(Record::is_past_limit)
@@ -264,14 +280,17 @@ impl Requests {
         let namespace = record.namespace();
         let before = records.copies_by_namespace.remove(&namespace).unwrap_or_default();
         let (copies, rejected) = record.sums();
-        let limit = if records.is_counting { 0 } else { self.max_copies };
+        let most = self
+            .max_copies
+            .saturating_sub(records.protected.get(&namespace).copied().unwrap_or_default());
+        let limit = if records.is_counting { 0 } else { most };
         let result = change(record, Room { used: before, limit });
         record.is_changed = true;
         let (new_copies, new_rejected) = record.sums();
         let after = before + new_copies - copies;
         records.further_rejected = records.further_rejected + new_rejected - rejected;
         records.copies_by_namespace.extend((after > 0).then_some((namespace, after)));
-        if after < self.max_copies && self.max_copies <= before {
+        if after < most && most <= before {
             records.round.freed += 1;
             records.is_new_round = true;
         }
@@ -301,7 +320,8 @@ struct Room {
 
 impl Records {
     fn room(&self, record: &Record, limit: usize) -> usize {
-        let used = self.copies_by_namespace.get(&record.namespace()).copied().unwrap_or_default();
+        let counts = [&self.copies_by_namespace, &self.protected];
+        let used = counts.iter().filter_map(|it| it.get(&record.namespace())).sum();
         if self.is_counting { 0 } else { limit.saturating_sub(used) }
     }
 }

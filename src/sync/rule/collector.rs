@@ -21,7 +21,9 @@ use crate::plan::observed::MarkedCopy;
 use crate::plan::order::{DeletionOrder, Group};
 use crate::plan::rule::Rule;
 use crate::sync::fleet::{FleetView, MemberView};
+use crate::sync::index;
 use crate::sync::index::{SourceTable, Standing};
+use crate::sync::requests::CopyCounts;
 use crate::sync::shared::Shared;
 use crate::sync::signals::Signals;
 use crate::sync::tally::Backlog;
@@ -59,6 +61,8 @@ pub struct Scan {
     pub hold: Option<Hold>,
     /// The source clusters with copies that may yet be deleted.
     pub stray_sources: HashSet<ClusterKey>,
+    /// Under `selfService`: the copies that stay because their source fails or is frozen.
+    pub protected: CopyCounts,
     /// The uids of strays of which nothing can be told just now.
     unknown: HashSet<Arc<str>>,
     /// The targets of those.
@@ -269,6 +273,21 @@ impl Collector {
                 scan.unknown.insert(uid);
                 scan.unsettled = true;
                 scan.undecided.entry(target.key.clone()).or_default().is_undecided = true;
+            }
+            (Err(_), Evidence::Protected)
+                if self.rule.as_ref().is_some_and(|it| it.self_service.is_some()) =>
+            {
+                let key = &copy.source.key;
+                // Not those that a target's namespace protects, or its owner could use up the limit.
+                let is_protected = self.table_of(copy).is_some_and(|table| {
+                    table.published.lock().sources.get(key) == Some(&index::Standing::Protected)
+                });
+                if let Some(from) = fleet.find(&copy.owner.cluster).filter(|_| is_protected) {
+                    *scan
+                        .protected
+                        .entry((from.key.clone(), key.namespace.clone()))
+                        .or_default() += 1;
+                }
             }
             (Err(_), evidence @ (Evidence::Unknown | Evidence::Settling)) => {
                 scan.unknown.insert(uid);

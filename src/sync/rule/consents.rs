@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::mirror::Mirror;
 use super::report::{Census, MAX_PROBLEMS};
 use crate::api::Problem;
+use crate::cluster::Query;
 use crate::object::{Kind, Object};
 use crate::plan::diagnosis::{Diagnosis, Reason};
 use crate::plan::ids::ClusterKey;
@@ -99,7 +100,12 @@ impl Known {
         Self {
             cluster: cluster.clone(),
             is_target: false,
-            mirror: Mirror::start(cluster.client(), kind, signals, Box::new(extract)),
+            mirror: Mirror::start(
+                cluster.client(),
+                Query::metadata(kind),
+                signals,
+                Box::new(extract),
+            ),
             changes: 0,
             health: Health::Listing,
             namespaces: Arc::default(),

@@ -236,6 +236,10 @@ impl Run {
         let approval = approval.filter(|_| !census.listing);
         let knowledge = Knowledge { complete, settled, approval };
         let mut scan = self.collector.scan(fleet, self.targets.ledgers(), knowledge);
+        if self.requests().is_some_and(|it| it.count_protected(std::mem::take(&mut scan.protected)))
+        {
+            self.signals.wake.notify_one();
+        }
         if let Some(sources) = &mut self.sources {
             if self.rollout.as_ref().is_some_and(|it| it.is_behind()) {
                 scan.stray_sources.extend(sources.clusters().cloned());

@@ -176,8 +176,10 @@ impl Targets {
     pub fn selected(&self) -> impl Iterator<Item = Selected<'_>> {
         self.by_key.values().filter(|known| known.selected && !known.has_stand_in).map(|known| {
             let current = known.feeds.iter().filter(|(area, _)| known.is_current(area));
-            let feeds =
-                current.map(|(_, feed)| feed.health()).chain([known.namespace_health.clone()]);
+            let feeds = current
+                .flat_map(|(_, feeds)| feeds)
+                .map(|feed| feed.health())
+                .chain([known.namespace_health.clone()]);
             let outage = feeds.filter(|it| !it.lacks_kind()).find_map(|health| match health {
                 Health::Broken(error) => Some(error.kind),
                 _ => None,

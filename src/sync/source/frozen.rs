@@ -35,7 +35,7 @@ async fn publish_changes(table: &SourceTable, client: &Arc<Client>, signals: &Si
             frozen.health = Health::worst([&frozen.health, &health]);
             frozen.keys.extend(state.objects.keys().cloned());
         }
-        table.published.lock().frozen = Some(Box::new(frozen));
+        table.published.lock().set_frozen(frozen);
         signals.wake.notify_one();
         let changes = select_all(mirrors.iter_mut().map(|mirror| Box::pin(mirror.changed())));
         let is_asked = tokio::select! {

@@ -124,11 +124,9 @@ pub fn is_in_place(
 ) -> bool {
     let mut has_copies = false;
     for target in targets {
-        let fans_out = match target.namespaces {
-            NamespaceSet::Settling | NamespaceSet::Unknown => return false,
-            NamespaceSet::Own => false,
-            NamespaceSet::Namespaces { .. } => true,
-        };
+        if matches!(target.namespaces, NamespaceSet::Settling | NamespaceSet::Unknown) {
+            return false;
+        }
         let copies: HashMap<Slot, _> =
             target.ledger.strays(&revision.bundle.common().name).into_iter().collect();
         let mut wanted = HashSet::new();
@@ -139,7 +137,7 @@ pub fn is_in_place(
                 rule: rule.clone(),
                 from: from.clone(),
                 to: target.cluster.clone(),
-                fans_out,
+                fans_out: target.namespaces.fans_out(),
             });
             for namespace in target.namespaces.namespaces() {
                 for Selected { source, .. } in part.sources.values() {

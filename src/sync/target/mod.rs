@@ -17,6 +17,7 @@ mod observe;
 mod obstacle_feed;
 mod pacing;
 mod queue;
+mod turns;
 mod worker;
 
 pub use apply::{Prelude, Preview};

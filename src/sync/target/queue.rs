@@ -1,11 +1,11 @@
 //! A queue of keys, not events: a burst of changes to one key is one piece of work.
 
-use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::collections::{BTreeSet, HashMap};
 use std::hash::Hash;
 
 use tokio::time::Instant;
 
-use crate::plan::ids::RuleId;
+use super::turns::{Party, Turns};
 
 /// Lanes take turns as [`TURNS`] has them, and so do the rules in a lane.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -28,14 +28,11 @@ const TURNS: [Lane; 8] = {
     [Live, Bulk, Live, Poll, Live, Bulk, Live, Failing]
 };
 
-/// The keys in one lane, by rule. The rule whose turn is next comes first.
-type ByRule<K> = VecDeque<(Option<RuleId>, VecDeque<K>)>;
-
 pub struct Queue<K> {
     /// Keys that have yet to be sorted into their lane.
     pushed: Vec<(K, Lane)>,
     /// A key that moved to an earlier lane is left behind here, and skipped.
-    lanes: [ByRule<K>; 5],
+    lanes: [Turns<K>; 5],
     waiting: HashMap<K, Lane>,
     /// Keys that are being worked on, with the lane of a push that came meanwhile.
     active: HashMap<K, Option<Lane>>,
@@ -82,18 +79,14 @@ impl<K: Clone + Ord + Hash> Queue<K> {
         &mut self,
         now: Instant,
         most_failing: usize,
-        rule_of: impl Fn(&K) -> Option<RuleId>,
+        party_of: impl Fn(&K) -> Party,
     ) -> Option<K> {
         while let Some((_, key)) = self.timers.first().filter(|(when, _)| *when <= now).cloned() {
             let lane = self.cancel_timer(&key)?;
             self.push(&key, lane);
         }
         for (key, lane) in std::mem::take(&mut self.pushed) {
-            let (rules, rule) = (&mut self.lanes[lane as usize], rule_of(&key));
-            match rules.iter_mut().rfind(|(other, _)| *other == rule) {
-                Some((_, keys)) => keys.push_back(key),
-                None => rules.push_back((rule, [key].into())),
-            }
+            self.lanes[lane as usize].push(party_of(&key), key);
         }
         for turn in (self.turn..).take(TURNS.len()).map(|turn| turn % TURNS.len()) {
             let has_room = TURNS[turn] != Lane::Failing || self.failing.len() < most_failing;
@@ -106,20 +99,8 @@ impl<K: Clone + Ord + Hash> Queue<K> {
     }
 
     fn take_from(&mut self, lane: Lane) -> Option<K> {
-        let rules = &mut self.lanes[lane as usize];
-        let key = loop {
-            let (rule, mut keys) = rules.pop_front()?;
-            let key = std::iter::from_fn(|| keys.pop_front())
-                .find(|key| self.waiting.get(key) == Some(&lane));
-            // A first sync makes large tables, whose memory the copies need as they are written.
-            if keys.len() < keys.capacity() / 4 {
-                keys.shrink_to(8);
-            }
-            rules.extend((!keys.is_empty()).then_some((rule, keys)));
-            if let Some(key) = key {
-                break key;
-            }
-        };
+        let mut keys = std::iter::from_fn(|| self.lanes[lane as usize].pop());
+        let key = keys.find(|key| self.waiting.get(key) == Some(&lane))?;
         self.waiting.remove(&key);
         if self.waiting.len() < self.waiting.capacity() / 4 {
             self.waiting.shrink_to(8);
@@ -165,7 +146,10 @@ mod tests {
 
     /// Capitals are another rule's.
     fn pop(queue: &mut Queue<char>, now: Instant) -> Option<char> {
-        queue.pop(now, 2, |key| key.is_uppercase().then(|| RuleId::from("other")))
+        queue.pop(now, 2, |key| Party {
+            rule: key.is_uppercase().then(|| "other".into()),
+            team: None,
+        })
     }
 
     fn drain(queue: &mut Queue<char>, now: Instant) -> String {

@@ -16,13 +16,16 @@ fn a_rollout_is_followed_approved_promoted_and_undone_and_shows_no_secret_value(
     refuses(&world, "rollout status plain", "rule plain has no spec.rollout");
     refuses(&world, "rollout approve app --yes", "rule app has no revision yet");
     let _daemon = world.start();
-    let awaits = || world.hub.rules().wait("app", |it| it["status"]["reason"] == "AwaitingApproval");
+    let awaits =
+        || world.hub.rules().wait("app", |it| it["status"]["reason"] == "AwaitingApproval");
     awaits();
 
     let waited = cli(&world, "rollout status app --watch --timeout 1s").exits(1);
     assert!(waited.stderr.contains("stage prod awaits approval"), "{}", waited.stderr);
     for text in [waited.stdout, cli(&world, "status app").exits(0).stdout] {
-        let row = Regex::new(r"(?m)^canary +Passed +\[#{20}\] +1/1 .*\nprod +AwaitingApproval +\[\.{20}\] +0/1 ");
+        let row = Regex::new(
+            r"(?m)^canary +Passed +\[#{20}\] +1/1 .*\nprod +AwaitingApproval +\[\.{20}\] +0/1 ",
+        );
         assert!(row.unwrap().is_match(&text), "{text}");
     }
     refuses(&world, "rollout undo app --yes", "there is no earlier revision to return to");
@@ -41,7 +44,10 @@ fn a_rollout_is_followed_approved_promoted_and_undone_and_shows_no_secret_value(
     let second = world.hub.apply(&secret("login", "password", "second"));
     let id = awaits()["status"]["rollout"]["id"].clone();
     let promoted = cli_json(&world, "rollout promote app --yes", 0);
-    assert_eq!([&promoted["annotation"], &promoted["value"]], [&json!("kubeferry.io/promote"), &id]);
+    assert_eq!(
+        [&promoted["annotation"], &promoted["value"]],
+        [&json!("kubeferry.io/promote"), &id]
+    );
     assert_eq!(promoted["changes"][0]["object"], format!("Secret {}/login", world.ns));
     cli(&world, "rollout status app --watch").exits(0);
     assert_eq!(prod.secrets().wait_present("login")["data"], second["data"]);

@@ -367,6 +367,119 @@ spec:
                     nullable: true
                     type: string
                 type: object
+              rollout:
+                description: Lets a change reach the targets stage by stage, instead of at once.
+                nullable: true
+                properties:
+                  onFailure:
+                    description: What to do when more of a stage's clusters fail than may.
+                    enum:
+                    - Halt
+                    - RollBack
+                    nullable: true
+                    type: string
+                  progressDeadline:
+                    description: A cluster that is not healthy this long after it got a revision has failed. The default is `10m`.
+                    maxLength: 32
+                    nullable: true
+                    pattern: ^(0|([0-9]+(\.[0-9]+)?(ms|s|m|h))+)$
+                    type: string
+                  stages:
+                    description: In order. A target belongs to the first stage that selects it, and those left form a last stage, `rest`.
+                    items:
+                      description: Some of a rule's targets, and what a revision must do to pass them.
+                      properties:
+                        approval:
+                          description: True starts the stage only when the rollout is approved for it.
+                          nullable: true
+                          type: boolean
+                        clusterSelector:
+                          description: Selects among the rule's targets by the labels of their Cluster objects; `{}` selects all that are left.
+                          properties:
+                            matchExpressions:
+                              description: Further requirements on the labels.
+                              items:
+                                description: A requirement on one label or annotation.
+                                properties:
+                                  key:
+                                    description: The key of the label or annotation.
+                                    type: string
+                                  operator:
+                                    description: '`In`, `NotIn`, `Exists` or `DoesNotExist`.'
+                                    enum:
+                                    - In
+                                    - NotIn
+                                    - Exists
+                                    - DoesNotExist
+                                    type: string
+                                  values:
+                                    description: The values for `In` and `NotIn`; none for the other operators.
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                                x-kubernetes-validations:
+                                - message: In and NotIn need values; Exists and DoesNotExist take none
+                                  rule: (self.operator == 'In' || self.operator == 'NotIn') == (has(self.values) && size(self.values) > 0)
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              description: Labels that must have exactly these values.
+                              type: object
+                          type: object
+                        maxConcurrent:
+                          description: 'How many clusters may have the revision and not yet be healthy: a count or a percentage, at least 1. The default is `100%`.'
+                          maxLength: 4
+                          minimum: 0.0
+                          nullable: true
+                          pattern: ^(100|[1-9]?[0-9])%$
+                          x-kubernetes-int-or-string: true
+                        maxFailures:
+                          description: 'How many clusters may fail: a count or a percentage. The default is 0.'
+                          maxLength: 4
+                          minimum: 0.0
+                          nullable: true
+                          pattern: ^(100|[1-9]?[0-9])%$
+                          x-kubernetes-int-or-string: true
+                        maxUnreachable:
+                          description: 'How many clusters may be down: a count or a percentage. The default is 0.'
+                          maxLength: 4
+                          minimum: 0.0
+                          nullable: true
+                          pattern: ^(100|[1-9]?[0-9])%$
+                          x-kubernetes-int-or-string: true
+                        name:
+                          description: Lower-case letters, digits and `-`.
+                          maxLength: 63
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                          type: string
+                        soak:
+                          description: How long all must stay healthy before the next stage starts, such as `10m`. The default is `0s`.
+                          maxLength: 32
+                          nullable: true
+                          pattern: ^(0|([0-9]+(\.[0-9]+)?(ms|s|m|h))+)$
+                          type: string
+                      required:
+                      - clusterSelector
+                      - name
+                      type: object
+                    maxItems: 32
+                    minItems: 1
+                    type: array
+                    x-kubernetes-validations:
+                    - message: two stages have one name; give each its own
+                      rule: self.all(a, self.exists_one(b, a.name == b.name))
+                    - message: '`rest` is the stage of the clusters that no other selects; choose another name'
+                      rule: self.all(a, a.name != 'rest')
+                    - message: maxConcurrent must be at least 1, or no cluster could start
+                      rule: 'self.all(a, !has(a.maxConcurrent) || (type(a.maxConcurrent) == int ? a.maxConcurrent > 0 : a.maxConcurrent != ''0%''))'
+                required:
+                - stages
+                type: object
               rules:
                 description: An object is copied if any entry matches it, with the mutations of all that do.
                 items:
@@ -731,6 +844,23 @@ spec:
                     minItems: 1
                     nullable: true
                     type: array
+                  selfService:
+                    description: Lets each source choose, by annotations, among these clusters and namespaces. A namespace must consent to its copies.
+                    nullable: true
+                    properties:
+                      maxCopies:
+                        description: How many copies the sources of one namespace may have together. The default is 5000.
+                        format: int64
+                        minimum: 1.0
+                        nullable: true
+                        type: integer
+                      teamLabel:
+                        description: Namespaces with the same value of this label consent to each other. Without it, those with the same name do.
+                        maxLength: 317
+                        minLength: 1
+                        nullable: true
+                        type: string
+                    type: object
                 type: object
                 x-kubernetes-validations:
                 - message: give namespaces or namespaceSelector, not both
@@ -749,12 +879,36 @@ spec:
             - fieldPath: .from.manifests
               message: 'manifests need spec.kinds; write `kinds: [{group: ..., version: ..., kind: ...}]` in place of groupVersionKind'
               rule: has(self.kinds) || !(has(self.from) && has(self.from.manifests))
+            - fieldPath: .to.selfService
+              message: 'selfService needs spec.kinds; write `kinds: [{group: ..., version: ..., kind: ...}]` in place of groupVersionKind'
+              rule: '!has(self.to) || !has(self.to.selfService) || has(self.kinds)'
+            - fieldPath: .policy.onConflict
+              message: 'Adopt and Own cannot go with selfService: a team could overwrite another''s object'
+              rule: '!has(self.to) || !has(self.to.selfService) || !has(self.policy) || !has(self.policy.onConflict) || self.policy.onConflict == ''Skip'''
+            - fieldPath: .policy.createNamespace
+              message: 'createNamespace cannot go with selfService: a namespace must exist to consent'
+              rule: '!has(self.to) || !has(self.to.selfService) || !has(self.policy) || !has(self.policy.createNamespace) || !self.policy.createNamespace'
+            - fieldPath: .from.manifests
+              message: 'manifests cannot go with selfService: a manifest can name any namespace as its own'
+              rule: '!has(self.to) || !has(self.to.selfService) || !(has(self.from) && has(self.from.manifests))'
+            - fieldPath: .rollout
+              message: 'rollout needs spec.kinds; write `kinds: [{group: ..., version: ..., kind: ...}]` in place of groupVersionKind'
+              rule: '!has(self.rollout) || has(self.kinds)'
+            - fieldPath: .rollout
+              message: a rule that observes writes nothing, so it has nothing to roll out; remove rollout or mode
+              rule: '!has(self.rollout) || !has(self.mode) || self.mode != ''Observe'''
+            - fieldPath: .rollout
+              message: a revision holds no status; remove rollout or syncStatus
+              rule: '!has(self.rollout) || ![0,1,2,3,4,5,6,7,8,9].exists(i, i < size(self.rules) && [self.rules[i]].exists(r, has(r.mutations) && has(r.mutations.syncStatus) && r.mutations.syncStatus))'
+            - fieldPath: .rollout
+              message: one team's change would hold up another's; remove rollout or selfService
+              rule: '!has(self.rollout) || !has(self.to) || !has(self.to.selfService)'
             - fieldPath: .from
               message: 'a rule with `to` must say `from`; `from: {local: true}` reads from the hub'
               rule: '!has(self.to) || has(self.from)'
             - fieldPath: .rules
               message: 'in a rule with `to`, no match may select every object; narrow it, or say `expression: "true"` if you mean it'
-              rule: '!has(self.to) || has(self.from) && has(self.from.manifests) || [0,1,2,3,4,5,6,7,8,9].all(i, i >= size(self.rules) || [self.rules[i]].all(r, has(r.match) && size(r.match) > 0 && [0,1,2,3,4,5,6,7,8,9].all(j, j >= size(r.match) || [r.match[j]].all(m, has(m.objectKey) || has(m.expression) || has(m.namespaces) && size(m.namespaces) > 0 || has(m.labels) && size(m.labels) > 0 || has(m.annotations) && size(m.annotations) > 0 || has(m.content) && size(m.content) > 0))))'
+              rule: '!has(self.to) || has(self.from) && has(self.from.manifests) || has(self.to.selfService) || [0,1,2,3,4,5,6,7,8,9].all(i, i >= size(self.rules) || [self.rules[i]].all(r, has(r.match) && size(r.match) > 0 && [0,1,2,3,4,5,6,7,8,9].all(j, j >= size(r.match) || [r.match[j]].all(m, has(m.objectKey) || has(m.expression) || has(m.namespaces) && size(m.namespaces) > 0 || has(m.labels) && size(m.labels) > 0 || has(m.annotations) && size(m.annotations) > 0 || has(m.content) && size(m.content) > 0))))'
           status:
             description: The observed state of a rule.
             nullable: true
@@ -908,6 +1062,10 @@ spec:
                     description: Those that are not healthy yet.
                     format: int64
                     type: integer
+                  rejected:
+                    description: 'With selfService: copies that teams asked for and did not get. They leave the rule Ready.'
+                    format: int64
+                    type: integer
                   sources:
                     description: Clusters that the rule reads from.
                     format: int64
@@ -928,6 +1086,11 @@ spec:
                     description: The digest of the held set. Give it as the annotation `kubeferry.io/approve-deletions` to release the set.
                     nullable: true
                     type: string
+                  heldIn:
+                    description: 'With selfService: the source namespaces, as `CLUSTER/NAMESPACE`, whose deletions are held. If a hold has none, it is of all.'
+                    items:
+                      type: string
+                    type: array
                   kindLostIn:
                     description: Source clusters, written as in `footprint`, that lost the kind's CRD. Deletions inferred from them are held.
                     items:
@@ -938,6 +1101,12 @@ spec:
                     format: int64
                     nullable: true
                     type: integer
+                  recentIn:
+                    additionalProperties:
+                      format: int64
+                      type: integer
+                    description: 'With selfService: `recent` for each of the 100 source namespaces that have the most.'
+                    type: object
                   recentTime:
                     description: When the last inferred deletion went through.
                     format: date-time
@@ -1029,6 +1198,101 @@ spec:
               reason:
                 description: The reason of the `Ready` condition.
                 type: string
+              rollout:
+                description: 'With `spec.rollout`: how far the newest revision has come.'
+                nullable: true
+                properties:
+                  id:
+                    description: Names this attempt in the annotations that approve, promote and undo it.
+                    type: string
+                  message:
+                    description: What the rollout waits for, in a sentence for people.
+                    type: string
+                  namespace:
+                    description: The hub's namespace whose Secrets hold the revisions.
+                    type: string
+                  previous:
+                    description: The revision that was stable before, to which a complete rollout can be undone.
+                    nullable: true
+                    type: string
+                  revision:
+                    description: The newest revision. In the state RolledBack it is the abandoned one.
+                    type: string
+                  soakEnds:
+                    description: 'In the state Soaking: when the stage passes, if its clusters stay healthy.'
+                    format: date-time
+                    nullable: true
+                    type: string
+                  stable:
+                    description: The last revision that passed every stage.
+                    nullable: true
+                    type: string
+                  stage:
+                    description: The first stage that has not passed.
+                    nullable: true
+                    type: string
+                  stages:
+                    description: In order. `rest` is listed if it has a cluster.
+                    items:
+                      description: One stage's clusters. In the state RolledBack, the revision that is counted is the stable one.
+                      properties:
+                        clusters:
+                          description: All its clusters.
+                          format: int64
+                          type: integer
+                        failed:
+                          description: Those that failed at it.
+                          format: int64
+                          type: integer
+                        healthy:
+                          description: Those that are healthy at it.
+                          format: int64
+                          type: integer
+                        name:
+                          description: The stage's name.
+                          type: string
+                        passed:
+                          description: The revision has passed this stage.
+                          type: boolean
+                        skipped:
+                          description: Those that are paused or have a frozen copy, and so are not waited for.
+                          format: int64
+                          type: integer
+                        unreachable:
+                          description: Those that are down.
+                          format: int64
+                          type: integer
+                        updated:
+                          description: Those that are held to the revision.
+                          format: int64
+                          type: integer
+                      required:
+                      - clusters
+                      - failed
+                      - healthy
+                      - name
+                      - passed
+                      - skipped
+                      - unreachable
+                      - updated
+                      type: object
+                    type: array
+                  state:
+                    description: Where the rollout stands.
+                    enum:
+                    - Complete
+                    - Progressing
+                    - Soaking
+                    - AwaitingApproval
+                    - Halted
+                    - RolledBack
+                    type: string
+                required:
+                - id
+                - namespace
+                - revision
+                - state
+                type: object
             type: object
         required:
         - spec

@@ -87,6 +87,7 @@ impl Model {
             requests: &self.requests,
             is_stored: &|_| true,
             is_informed: self.is_informed,
+            frozen_change: None,
             problems: &[],
             now: self.now,
         };

@@ -88,7 +88,9 @@ impl Capture {
         (self.problems, self.retry_at) = (problems, retry_at);
         let is_too_large = draft.bytes() > MAX_REVISION_BYTES;
         self.problems.extend(is_too_large.then(|| too_large(&draft).at(&live.fleet.hub.name, "")));
-        let is_new = newest.map_or(!knows_nothing, |newest| newest.id != draft.id);
+        // Manifests are read as a whole, and may be about to follow an edit of the rule.
+        let is_blind = knows_nothing && (newest.is_none() || live.rule.reads_manifests());
+        let is_new = !is_blind && newest.is_none_or(|newest| newest.id != draft.id);
         let before = self.pending.take();
         self.pending = (is_new && !is_too_large).then(|| Pending {
             first_change: before.as_ref().map_or(now, |it| it.first_change),
@@ -189,6 +191,10 @@ impl Capture {
         let closing = self.pending.as_ref().map(|it| it.first_change + LONGEST);
         let mut repeated = Vec::new();
         for key in earlier.filter(|key| !selection.by_key.contains_key(key) && table.covers(key)) {
+            if published.frozen.as_ref().is_some_and(|frozen| frozen.keys.contains(key)) {
+                reading.protected.insert(key.clone());
+                continue;
+            }
             let seen_at = selection.seen_gone.get(key).copied();
             let is_custom = table.rule.kind.group_kind.group().contains('.');
             let retry_at = match published.reads.get(key).map(|read| &read.found) {
@@ -251,7 +257,10 @@ pub fn review_sources(live: &RunEntry, revisions: &Revisions, before: &Exception
                 ids.iter()
                     .map(move |id: &Arc<str>| SourceId { cluster: id.clone(), slot: slot.clone() })
             };
-            let selection = &mut table.published.lock().selection;
+            let published = &mut *table.published.lock();
+            let frozen = published.frozen.iter().flat_map(|it| &it.keys).flat_map(ids_of);
+            frozen.for_each(|id| exceptions.set(id, Some(Exception::LeftAlone)));
+            let selection = &mut published.selection;
             selection.seen_gone.retain(|key, _| ids_of(key).any(|id| is_held(&id)));
             for (key, choice) in &selection.by_key {
                 match choice {

@@ -239,12 +239,15 @@ impl Rollout {
         let may_begin = may_save && (self.keeper.record.is_some() || self.is_informed);
         let new = may_begin.then(|| self.capture.due(now).cloned()).flatten();
         let revisions = &self.keeper.revisions;
+        let known = self.keeper.record.as_ref().zip(self.exceptions.as_ref());
         let facts = Facts {
             strategy: &self.strategy,
             clusters: &clusters,
             requests: &self.requests,
             is_stored: &|id| revisions.contains_key(&id),
             is_informed: self.is_informed,
+            frozen_change: known
+                .and_then(|(record, it)| record.change_among(&it.left_alone, revisions)),
             problems: &report.problems,
             now,
         };

@@ -43,7 +43,13 @@ impl Supplies {
         let (mut before, mut entries) = (std::mem::take(&mut self.0), HashMap::new());
         for (revision, targets) in by_revision {
             let (id, fleet) = (ContextId::next(), fleet.clone());
-            let context = Arc::new(RunContext { id, fleet, sources: HashSet::new(), targets });
+            let context = Arc::new(RunContext {
+                id,
+                fleet,
+                sources: HashSet::new(),
+                targets,
+                round: Default::default(),
+            });
             let parts = registered_parts(&revision, &context.fleet);
             let sources: Vec<_> = parts.map(|(.., cluster)| cluster.key.clone()).collect();
             let known = before.remove(&revision.id);

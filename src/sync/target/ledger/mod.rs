@@ -306,7 +306,9 @@ impl Ledger {
     pub fn next(&self) -> Result<(Slot, usize), Option<Instant>> {
         let most_failing = self.workers.lock().room_for_failing();
         let LedgerState { queue, entries, .. } = &mut *self.state.lock();
-        let slot = queue.pop(Instant::now(), most_failing, |slot| entries.get(slot)?.rule());
+        let slot = queue.pop(Instant::now(), most_failing, |slot| {
+            entries.get(slot).map(|entry| entry.party()).unwrap_or_default()
+        });
         self.client.measure(|name| metrics::queue_depth(name, queue.depth()));
         let slot = slot.ok_or(queue.next_timer())?;
         let claims = entries.get(&slot).into_iter().flat_map(|entry| &entry.claims);

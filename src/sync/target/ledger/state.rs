@@ -22,6 +22,7 @@ use crate::sync::index::{SeenGone, SourceIndex, Stray};
 use crate::sync::tally::{State, Ticket};
 use crate::sync::target::claim::Claim;
 use crate::sync::target::queue::{Lane, Queue};
+use crate::sync::target::turns::Party;
 
 #[derive(Default)]
 pub struct LedgerState {
@@ -115,10 +116,13 @@ impl Entry {
         (!self.is_claimed_by_owner()).then(|| copy.owner.rule.clone())
     }
 
-    /// The rule whose turn in the queue this slot takes.
-    pub fn rule(&self) -> Option<RuleId> {
-        let claimant = self.claims.first().map(|held| held.claim.pair.rule.name.clone());
-        claimant.or_else(|| self.stray_of())
+    /// Whose turn in the queue this slot takes.
+    pub fn party(&self) -> Party {
+        let Some(ClaimEntry { claim: Claim { pair, source, .. }, .. }) = self.claims.first() else {
+            return Party { rule: self.stray_of(), team: None };
+        };
+        let team = pair.rule.self_service.as_ref().map(|_| source.slot.key.namespace.clone());
+        Party { rule: Some(pair.rule.name.clone()), team }
     }
 
     /// What the run that is still at work has done about the object that is still there.
