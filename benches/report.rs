@@ -51,6 +51,10 @@ impl Figure {
         Self { name: name.into(), unit, median: median(&samples), target: None, samples }
     }
 
+    pub fn once(name: &str, unit: &'static str, value: f64) -> Self {
+        Self::of(name, unit, &[value], |it| *it)
+    }
+
     pub fn at_most(self, limit: f64) -> Self {
         Self { target: Some(Target::AtMost(limit)), ..self }
     }

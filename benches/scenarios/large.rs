@@ -46,10 +46,9 @@ pub fn plan(options: &Options) -> Result<Vec<Figure>> {
     let plan = pair.hub.command(&["plan"]);
     let of_plan = Usage(plan.id()).peak_memory_at_exit();
     assert!(plan.wait().exits(1).stdout.contains(&format!("{count} to update")));
-    let once = |name, unit, value: f64| Figure::of(name, unit, &[value], |it| *it);
     Ok(vec![
-        once("500 objects of 500 kB: the daemon's peak memory", "MB", of_daemon),
-        once("A plan for them: peak memory over the daemon's", "×", of_plan / of_daemon)
+        Figure::once("500 objects of 500 kB: the daemon's peak memory", "MB", of_daemon),
+        Figure::once("A plan for them: peak memory over the daemon's", "×", of_plan / of_daemon)
             .at_most(1.2),
     ])
 }

@@ -108,12 +108,11 @@ pub fn narrow(options: &Options) -> Result<Vec<Figure>> {
     pair.push(NAMESPACE, SET);
     daemon.wait_writes(count);
     let (wanted, seconds) = ((count * size) as f64, start.elapsed().as_secs_f64());
-    let once = |name, unit, value: f64| Figure::of(name, unit, &[value], |it| *it);
     Ok(vec![
-        once("16 objects of 750 kB at 1 Mbit/s: all arrive in", "s", seconds),
+        Figure::once("16 objects of 750 kB at 1 Mbit/s: all arrive in", "s", seconds),
         // The answer to each write has the object, and so has the watch.
-        once("The link alone, for their answers and events", "s", 16.0 * wanted / BITS_PER_SECOND),
-        once("At 1 Mbit/s: bytes sent over their size", "×", link.bytes_up() as f64 / wanted)
+        Figure::once("The link alone, for their answers and events", "s", 16.0 * wanted / BITS_PER_SECOND),
+        Figure::once("At 1 Mbit/s: bytes sent over their size", "×", link.bytes_up() as f64 / wanted)
             .at_most(1.2),
     ])
 }

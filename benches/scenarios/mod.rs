@@ -14,6 +14,7 @@ mod shards;
 mod ten_thousand;
 mod unmatched;
 mod users_code;
+mod wanted;
 
 use crate::Options;
 use crate::report::Figure;
@@ -28,6 +29,10 @@ pub const ALL: &[(&str, Scenario)] = &[
     ("rules", rules::run),
     ("handover", handover::run),
     ("users-code", users_code::run),
+    ("bytes", wanted::bytes),
+    ("held", wanted::held),
+    ("at-rest", wanted::at_rest),
+    ("many-rules", wanted::many_rules),
     ("distant", links::distant),
     ("narrow", links::narrow),
     ("limited", links::limited),

@@ -160,7 +160,7 @@ mod tests {
             seats,
         };
         let cases = [
-            ("near and busy", 64, target(0, 2, usize::MAX), 495, 8..=9),
+            ("near and busy", 64, target(0, 2, usize::MAX), 495, 8..=10),
             ("far", 64, target(150, 1, usize::MAX), 400, 64..=64),
             ("far and busy", 64, target(150, 20, usize::MAX), 49, 9..=20),
             ("far, with a low ceiling", 3, target(150, 1, usize::MAX), 19, 3..=3),

@@ -38,6 +38,11 @@ impl Link {
         self.up.bytes.load(Ordering::SeqCst)
     }
 
+    /// The same, of what they have received.
+    pub fn bytes_down(&self) -> usize {
+        self.down.bytes.load(Ordering::SeqCst)
+    }
+
     /// Carries bytes between a client and the relay's end of the link, until both have closed.
     pub(super) async fn carry(&self, client: TcpStream, relay: DuplexStream) {
         let ((from_client, to_client), (from_relay, to_relay)) = (split(client), split(relay));

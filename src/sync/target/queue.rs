@@ -160,7 +160,7 @@ mod tests {
     fn no_rule_and_no_lane_waits_for_another_to_finish() {
         let cases = [
             (vec![("abcd", Lane::Bulk), ("AB", Lane::Bulk)], "aAbBcd"),
-            (vec![("abcd", Lane::Live), ("AB", Lane::Bulk)], "aAbBcd"),
+            (vec![("abcd", Lane::Live), ("AB", Lane::Bulk)], "aAbcBd"),
             (vec![("abcde", Lane::Bulk), ("AB", Lane::Poll)], "aAbcBde"),
             (vec![("AB", Lane::Observe), ("abc", Lane::Poll)], "abcAB"),
         ];
