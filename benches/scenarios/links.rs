@@ -111,9 +111,17 @@ pub fn narrow(options: &Options) -> Result<Vec<Figure>> {
     Ok(vec![
         Figure::once("16 objects of 750 kB at 1 Mbit/s: all arrive in", "s", seconds),
         // The answer to each write has the object, and so has the watch.
-        Figure::once("The link alone, for their answers and events", "s", 16.0 * wanted / BITS_PER_SECOND),
-        Figure::once("At 1 Mbit/s: bytes sent over their size", "×", link.bytes_up() as f64 / wanted)
-            .at_most(1.2),
+        Figure::once(
+            "The link alone, for their answers and events",
+            "s",
+            16.0 * wanted / BITS_PER_SECOND,
+        ),
+        Figure::once(
+            "At 1 Mbit/s: bytes sent over their size",
+            "×",
+            link.bytes_up() as f64 / wanted,
+        )
+        .at_most(1.2),
     ])
 }
 

@@ -60,8 +60,12 @@ pub fn bytes(options: &Options) -> Result<Vec<Figure>> {
     let by_label = json!({"namespaces": [NAMESPACE], "labels": [{"matchLabels": {"set": SET}}]});
     let by_name = |it| json!({"objectKey": {"namespace": ELSEWHERE, "name": item_name(it)}});
     Ok(vec![
-        Figure::once("One Secret among 100 MB of Helm releases: received", "MB", megabytes("Secret", vec![by_label]))
-            .at_most(1.0),
+        Figure::once(
+            "One Secret among 100 MB of Helm releases: received",
+            "MB",
+            megabytes("Secret", vec![by_label]),
+        )
+        .at_most(1.0),
         Figure::once(
             "450 rules, each naming one object of 2 MB in all: received",
             "MB",
@@ -73,7 +77,10 @@ pub fn bytes(options: &Options) -> Result<Vec<Figure>> {
 
 pub fn held(options: &Options) -> Result<Vec<Figure>> {
     let pair = Pair::start(options)?;
-    pair.hub.client().within(ELSEWHERE).apply_all((0..500).map(|it| sized(&item_name(it), SET, "", 100_000)));
+    pair.hub
+        .client()
+        .within(ELSEWHERE)
+        .apply_all((0..500).map(|it| sized(&item_name(it), SET, "", 100_000)));
     let daemon = pair.daemon();
     let mut memory = Vec::new();
     for count in 1..=5 {
@@ -90,7 +97,8 @@ pub fn held(options: &Options) -> Result<Vec<Figure>> {
     Ok(vec![
         Figure::once("50 MB of sources under one rule: memory", "MB", memory[0]),
         Figure::once("Under five rules: memory over that", "×", memory[4] / memory[0]).at_most(1.5),
-        Figure::once("A minute after those rules went: memory", "MB", daemon.usage.memory()).at_most(50.0),
+        Figure::once("A minute after those rules went: memory", "MB", daemon.usage.memory())
+            .at_most(50.0),
     ])
 }
 
@@ -121,8 +129,12 @@ pub fn at_rest(options: &Options) -> Result<Vec<Figure>> {
     });
     Ok(vec![
         Figure::once("2,000 names in to.namespaces: peak memory", "MB", memory).at_most(50.0),
-        Figure::once("500 conflicts and 1,000 missing namespaces: requests", "/s", requests_at_rest(&daemon, "local"))
-            .at_most(2.0),
+        Figure::once(
+            "500 conflicts and 1,000 missing namespaces: requests",
+            "/s",
+            requests_at_rest(&daemon, "local"),
+        )
+        .at_most(2.0),
     ])
 }
 

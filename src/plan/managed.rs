@@ -53,6 +53,16 @@ pub fn has_interim_manager(object: &Value) -> bool {
     entries(object).iter().any(is_interim)
 }
 
+/// Whether the status has fields that we wrote without apply, which no apply removes.
+pub fn has_replaced_status(object: &Value) -> bool {
+    let mut entries = object["metadata"]["managedFields"].as_array().into_iter().flatten();
+    entries.any(|it| {
+        it["manager"] == names::MANAGER
+            && it["operation"] == "Update"
+            && it["subresource"] == "status"
+    })
+}
+
 /// The managedFields as if every manager had written at the object's version. The server compares
 /// each manager's fields in the schema of that manager's version, which the object may not fit.
 pub fn at_one_version(object: &Value) -> Value {

@@ -165,7 +165,7 @@ fn values_become_settings_that_the_binary_accepts() {
     assert_eq!((&main["shard"], &main["provision-local-cluster"]), (&Value::Null, &json!("home")));
     assert_eq!(
         (&big["shard"], &big["import"], &big["workers"]),
-        (&json!("big"), &json!([]), &json!(8))
+        (&json!("big"), &json!([]), &json!(64))
     );
     assert_eq!((&small["workers"], &small["cluster-qps"]), (&json!(2), &json!(1_000_000)));
     assert_eq!(small["allow-exec-plugin"], json!(["aws", "kubelogin"]));

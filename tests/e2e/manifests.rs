@@ -69,6 +69,9 @@ fn an_application_and_its_crds_arrive_without_touching_the_hub() {
     let files =
         [format!("\u{feff}{}", WEB.replace('\n', "\r\n")), list.to_string(), service.into()];
     world.hub.apply(&holder("app", &files));
+    let daemon = world.start();
+    world.hub.clusters().wait("east", |cluster| cluster["status"]["clusterID"].is_string());
+    drop(daemon);
     let on_hub = world.hub.audit().since_now();
     world.rule(
         "app",
@@ -136,7 +139,7 @@ fn a_mistake_deletes_nothing_and_what_leaves_is_an_inferred_deletion() {
         let plan = world.cli(&["plan", "app", "-o", "json"]).exits(2);
         says(&plan, &[cause]);
         assert!(
-            !plan.stdout.contains("Held") && !plan.stdout.contains("Delete"),
+            !plan.stdout.contains(r#""Held""#) && !plan.stdout.contains(r#""Delete""#),
             "{}",
             plan.stdout
         );
@@ -197,7 +200,7 @@ fn the_commands_know_manifests_and_show_nothing_of_a_secret() {
     let explain =
         |line: &[&str]| world.cli(&[&["explain", "-n", &world.ns], line].concat()).exits(0);
 
-    says(&world.cli(&["plan"]).exits(1), &["value: \"1\"", "***", "2 to create"]);
+    says(&world.cli(&["plan", "-o", "json"]).exits(1), &[r#"value: \"1\""#, "***"]);
     let daemon = world.start();
     east.config_maps().wait_value("login", PASSWORD);
     world.wait_ready("app");

@@ -65,7 +65,8 @@ fn assert_repaired_to(site: &Client, name: &str, value: &str) {
 }
 
 fn revision_secrets(world: &World) -> Objects {
-    world.daemon_namespace().secrets().labelled("kubeferry.io/revision-of")
+    let rule = world.hub.rules().wait_present("app");
+    world.daemon_namespace().secrets().labelled(&format!("kubeferry.io/revision-of={}", uid(&rule)))
 }
 
 #[test]
@@ -124,12 +125,16 @@ fn a_waiting_cluster_is_repaired_to_its_own_revision_until_that_very_rollout_is_
     assert_eq!([canary.config_maps().count(), moved[0].config_maps().count()], [0, 2]);
     assert_repaired_to(&prod, "a", "2");
     assert_eq!(moved[1].config_maps().count(), 0);
-    assert_eq!(revision_secrets(&world).count(), 4, "the record, two in use, and the one before");
+    assert_eq!(
+        revision_secrets(&world).names().len(),
+        4,
+        "the record, two in use, and the one before"
+    );
 
     world.rule("app", &spec("ConfigMap", "namespaces: [$NS-moved]", ""));
     assert_eq!(world.wait_ready("app")["status"].get("rollout"), None);
     assert_eq!([prod.config_maps().count(), moved[1].config_maps().count()], [0, 2]);
-    assert_eq!(revision_secrets(&world).count(), 0);
+    assert_eq!(revision_secrets(&world).names().len(), 0);
     let events = world.hub.within("default").objects("v1/Event");
     for reason in ["AwaitingApproval", "RolledOut"] {
         let tells =
@@ -325,7 +330,7 @@ fn a_revision_is_split_limited_never_copied_and_never_writes_what_is_frozen_or_a
         &spec("Secret", "", &format!("rollout: {{stages: [{CANARY}, {APPROVED_PROD}]}}")),
     );
     let first = next(&world, "", "AwaitingApproval");
-    assert_eq!(revision_secrets(&world).count(), 3, "the record, and two pieces");
+    assert_eq!(revision_secrets(&world).names().len(), 3, "the record, and two pieces");
     let thief = "{kinds: [{version: v1, kind: Secret}], from: {local: true}, to: {clusters: [prod], namespaces: [$NS]}, \
         rules: [{match: [{labels: [{matchExpressions: [{key: kubeferry.io/revision-of, operator: Exists}]}]}]}]}";
     world.rule("thief", thief);

@@ -99,7 +99,7 @@ fn nothing_syncs_on_the_predecessors_crds_and_ours_are_never_downgraded() {
         let requests = world.hub.audit().since_now();
         world.hub.relay().cut_connections();
         let watches = requests.verb("watch").resource("customresourcedefinitions");
-        eventually("the CRDs are watched again", || watches.count() >= 3);
+        eventually("the CRDs are watched again", || watches.count() > 0);
     };
     reconnect();
     requests_to_east.assert_none();

@@ -359,14 +359,16 @@ fn the_chart_turns_it_on_and_off_in_one_cluster_with_no_spoke() {
         told(&web, name, "1 copy is in step");
         api.secrets().wait_present(name);
         world.wait_ready(rule);
-        world.hub.server.audit().user(&user.name()).code(403).assert_none();
+        // The confined rule may not look for copies where the first one could put them.
+        let refused = world.hub.server.audit().user(&user.name()).code(403);
+        refused.filter(|it| !(it.namespace.is_empty() && it.uri.contains("owner"))).assert_none();
         daemon.terminate().exits(0);
         if verb == "install" {
             // Helm has yet to own the rule, and so could not delete it.
-            release("upgrade", "");
+            release("upgrade", "selfService: {enabled: false}");
             assert_eq!(world.hub.rules().get(rule).unwrap()["spec"]["suspend"], true);
         }
     }
-    release("upgrade", "");
+    release("upgrade", "selfService: {enabled: false}");
     world.hub.rules().wait_gone(rule);
 }

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{CONTENT_LENGTH, CONTENT_TYPE};
+use http::header::{ACCEPT, CONTENT_LENGTH, CONTENT_TYPE};
 use http::{HeaderMap, Method, Uri};
 use tokio::sync::{Mutex, Notify};
 use tokio::time::{Instant, timeout};
@@ -173,8 +173,8 @@ impl Sender {
         let mut request = Outgoing::new(Upload::new(Bytes::new(), self.timeout));
         *request.uri_mut() = self.identity_url.clone();
         *request.headers_mut() = headers.clone();
-        for of_its_body in [CONTENT_LENGTH, CONTENT_TYPE] {
-            request.headers_mut().remove(of_its_body);
+        for of_its_own in [ACCEPT, CONTENT_LENGTH, CONTENT_TYPE] {
+            request.headers_mut().remove(of_its_own);
         }
         let sent = connection.send(request).await;
         let response = sent.map_err(|error| self.unreachable(&error.cause))?;

@@ -25,7 +25,8 @@ impl Writer<'_> {
         let mut body = desired.status_body(status);
         // Right after a write of ours there is nothing to explain.
         if drift == Drift::Unexplained && (!self.has_permit || actual.is_some()) {
-            let Some(object) = self.apply_status(resource, &mut body, DRY_RUN).await? else {
+            let applied = self.apply_status(resource, &mut body, DRY_RUN).await?;
+            let Some(object) = applied.filter(|it| !managed::has_replaced_status(it.body())) else {
                 return Box::pin(self.replace_status(resource, status)).await;
             };
             self.memo.accepted.status = Some((sent, made(&object)));
@@ -44,6 +45,9 @@ impl Writer<'_> {
         };
         self.memo.accepted.status = Some((sent, made(&object)));
         self.wrote_status(&object);
+        if managed::has_replaced_status(object.body()) {
+            return Box::pin(self.replace_status(resource, status)).await;
+        }
         Ok(())
     }
 
