@@ -172,6 +172,22 @@ pub struct ClusterCounts {
     pub unhealthy: i64,
 }
 
+impl Counts {
+    /// Every state of a copy but in sync and rejected.
+    pub(crate) fn by_state(&self) -> [(&'static str, i64); 8] {
+        [
+            ("pending", self.pending),
+            ("conflicting", self.conflicting),
+            ("frozen", self.frozen),
+            ("failed", self.failed),
+            ("held", self.held),
+            ("orphaned", self.orphaned),
+            ("missing", self.missing),
+            ("drifted", self.drifted),
+        ]
+    }
+}
+
 impl ClusterCounts {
     /// Each count, with its state as the metrics name it.
     pub(crate) fn by_state(&self) -> [(&'static str, i64); 10] {

@@ -337,40 +337,15 @@ pub fn merge_patch(from: &Status, to: &Status) -> Value {
 }
 
 pub fn export(rule: &str, status: &Status) {
-    let Counts {
-        in_sync,
-        pending,
-        conflicting,
-        frozen,
-        failed,
-        held,
-        missing,
-        drifted,
-        orphaned,
-        ..
-    } = status.counts;
-    let copies = [
-        ("in_sync", in_sync),
-        ("pending", pending),
-        ("conflicting", conflicting),
-        ("frozen", frozen),
-        ("failed", failed),
-        ("held", held),
-        ("orphaned", orphaned),
-        ("missing", missing),
-        ("drifted", drifted),
-        ("rejected", status.counts.rejected),
-    ];
+    let Counts { in_sync, rejected, .. } = status.counts;
+    let copies = [("in_sync", in_sync)].into_iter().chain(status.counts.by_state());
+    let copies = copies.chain([("rejected", rejected)]).map(|(state, n)| (state, n.unsigned_abs()));
     let Counts { healthy, progressing, unhealthy, .. } = status.counts;
     let health = [healthy, progressing, unhealthy].map(i64::unsigned_abs);
     metrics::rule_health(rule, status.condition(Status::HEALTHY).map(|_| health));
     metrics::rule_rollout(rule, super::rollout_metrics::of(status));
     let is_ready = status.condition(Status::READY).is_some_and(Condition::is_true);
-    metrics::rule_state(
-        rule,
-        is_ready,
-        &copies.map(|(state, count)| (state, count.unsigned_abs())),
-    );
+    metrics::rule_state(rule, is_ready, &Vec::from_iter(copies));
 }
 
 #[cfg(test)]

@@ -182,23 +182,8 @@ fn rules(rules: &[RuleView]) -> String {
         "NOT-IN-SYNC",
     ]);
     for rule in rules {
-        let Counts {
-            sources,
-            targets,
-            in_sync,
-            pending,
-            conflicting,
-            frozen,
-            failed,
-            held,
-            missing,
-            drifted,
-            orphaned,
-            ..
-        } = rule.counts;
-        let others = [pending, conflicting, frozen, failed, held, missing, drifted, orphaned]
-            .into_iter()
-            .fold(0, i64::saturating_add);
+        let Counts { sources, targets, in_sync, .. } = rule.counts;
+        let others = rule.counts.by_state().iter().fold(0, |sum, it| it.1.saturating_add(sum));
         let ready = if rule.ready { "True" } else { "False" };
         let words = [&rule.name, &rule.kind, ready, &rule.reason].map(String::from);
         let counts = [sources, targets, in_sync, others].map(|count| count.to_string());

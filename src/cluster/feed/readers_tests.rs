@@ -154,7 +154,7 @@ fn however_lists_and_the_watch_interleave_no_object_goes_back_and_all_end_right(
         let (log, subscriber) = join(&mut readers, "n", if rng.bool() { &NAMES } else { &[] });
         let (mut stored, mut history, mut watched) = (BTreeMap::new(), Vec::new(), 0);
         // With the requests yet to be sent, the items yet to arrive, and the first request's revision.
-        let mut running: Option<(List, usize, Vec<Arc<Object>>, Option<u64>)> = None;
+        let mut running: Option<(List, usize, Vec<_>, Option<u64>)> = None;
         for step in 0..120 {
             let (name, is_calm) = (NAMES[rng.usize(..3)], step >= 60);
             match (if is_calm { 2 + step % 2 * 2 } else { rng.u8(..7) }, &mut running) {

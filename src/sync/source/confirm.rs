@@ -141,7 +141,7 @@ impl Confirmer {
             Ok(Some(object)) if !self.is_selected(&object) => {
                 // It cannot match, so it is frozen, and no list of the sources would show it.
                 self.table.ask_for_frozen();
-                self.doubt(&key, None)
+                self.doubt(key, None)
             }
             Ok(Some(_)) => {
                 self.subscriptions.iter().for_each(Subscription::relist);

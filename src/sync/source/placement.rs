@@ -11,10 +11,11 @@ use crate::api::OnConflict;
 use crate::object::{Key, Slot};
 use crate::plan::diagnosis::{Diagnosis, Reason};
 use crate::plan::ids::ClusterKey;
-use crate::plan::rule::Route;
+use crate::plan::rule::{Route, Rule};
 use crate::plan::source::{Move, SkipReason, Source};
-use crate::sync::fleet::FleetView;
+use crate::sync::fleet::{FleetView, MemberView};
 use crate::sync::ids::ControllerId;
+use crate::sync::signals::Signals;
 use crate::sync::tally::Ticket;
 use crate::sync::target::{Claim, ClusterPair, Lane, Ledger};
 
@@ -25,6 +26,23 @@ pub enum Placement {
     /// Under `selfService`, this namespace gets no copy.
     Refused(Arc<str>),
     Failed(Diagnosis),
+}
+
+/// For placing a source without claiming anything.
+pub fn trial_pair(
+    signals: &Arc<Signals>,
+    rule: &Arc<Rule>,
+    from: &Arc<MemberView>,
+    target: &Target,
+) -> Arc<ClusterPair> {
+    Arc::new(ClusterPair {
+        controller: ControllerId::next(),
+        signals: signals.clone(),
+        rule: rule.clone(),
+        from: from.clone(),
+        to: target.cluster.clone(),
+        fans_out: target.namespaces.fans_out(),
+    })
 }
 
 /// The namespaces of a target in which to place a source; None is its own.

@@ -8,7 +8,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::context::{RunContext, Target};
 use super::controller::Controller;
-use super::placement::{Claims, Placement, place};
+use super::placement::{Claims, Placement, place, trial_pair};
 use crate::object::Slot;
 use crate::plan::ids::ClusterKey;
 use crate::plan::rollout::{Exception, Exceptions, Origin, Part, Revision, Selected, SourceId};
@@ -16,10 +16,8 @@ use crate::plan::rule::Rule;
 use crate::plan::source::Source;
 use crate::sync::fleet::{FleetView, MemberView};
 use crate::sync::health::Health;
-use crate::sync::ids::ControllerId;
 use crate::sync::index::{NamespaceSet, SourceTable, Standing};
 use crate::sync::signals::Signals;
-use crate::sync::target::ClusterPair;
 
 /// Dropping it withdraws the revision's claims at once.
 pub struct RevisionHandle {
@@ -131,14 +129,7 @@ pub fn is_in_place(
             target.ledger.strays(&revision.bundle.common().name).into_iter().collect();
         let mut wanted = HashSet::new();
         for (rule, _, part, from) in registered_parts(revision, fleet) {
-            let pair = Arc::new(ClusterPair {
-                controller: ControllerId::next(),
-                signals: signals.clone(),
-                rule: rule.clone(),
-                from: from.clone(),
-                to: target.cluster.clone(),
-                fans_out: target.namespaces.fans_out(),
-            });
+            let pair = trial_pair(signals, rule, from, target);
             for namespace in target.namespaces.namespaces() {
                 for Selected { source, .. } in part.sources.values() {
                     let (slot, claim) = match place(source, &pair, target, namespace, fleet) {

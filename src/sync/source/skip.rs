@@ -4,14 +4,12 @@ use std::sync::Arc;
 
 use super::context::RunContext;
 use super::controller::Match;
-use super::placement::{Placement, namespaces_for, place};
+use super::placement::{Placement, namespaces_for, place, trial_pair};
 use crate::object::Object;
 use crate::plan::rule::Rule;
 use crate::sync::fleet::MemberView;
-use crate::sync::ids::ControllerId;
 use crate::sync::index::NamespaceSet;
 use crate::sync::signals::Signals;
-use crate::sync::target::ClusterPair;
 
 /// Something other than the match that keeps a source from being copied.
 pub struct Skip {
@@ -48,14 +46,7 @@ pub fn skips(
         if matches!(&target.namespaces, NamespaceSet::Namespaces { each, .. } if each.is_empty()) {
             add("spec.to.namespaceSelector", format!("it selects no namespace in {to}"));
         }
-        let pair = Arc::new(ClusterPair {
-            controller: ControllerId::next(),
-            signals: signals.clone(),
-            rule: rule.clone(),
-            from: from.clone(),
-            to: target.cluster.clone(),
-            fans_out: target.namespaces.fans_out(),
-        });
+        let pair = trial_pair(signals, rule, from, target);
         for namespace in namespaces_for(&source, &pair, target) {
             let sharing = target.namespaces.sharing(rule, from, &target.cluster, &source.slot);
             match (place(&source, &pair, target, namespace, &context.fleet), sharing) {

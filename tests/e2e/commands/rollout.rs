@@ -22,11 +22,12 @@ fn a_rollout_is_followed_approved_promoted_and_undone_and_shows_no_secret_value(
 
     let waited = cli(&world, "rollout status app --watch --timeout 1s").exits(1);
     assert!(waited.stderr.contains("stage prod awaits approval"), "{}", waited.stderr);
+    let row = Regex::new(
+        r"(?m)^canary +Passed +\[#{20}\] +1/1 .*\nprod +AwaitingApproval +\[\.{20}\] +0/1 ",
+    )
+    .unwrap();
     for text in [waited.stdout, cli(&world, "status app").exits(0).stdout] {
-        let row = Regex::new(
-            r"(?m)^canary +Passed +\[#{20}\] +1/1 .*\nprod +AwaitingApproval +\[\.{20}\] +0/1 ",
-        );
-        assert!(row.unwrap().is_match(&text), "{text}");
+        assert!(row.is_match(&text), "{text}");
     }
     refuses(&world, "rollout undo app --yes", "there is no earlier revision to return to");
     let unasked = cli(&world, "rollout approve app").exits(2);
