@@ -10,7 +10,7 @@ pub fn ship(fleet: &Fleet) -> Result<()> {
     publish(fleet, "shop:1.0", 600);
     fleet.hub.admin.apply(&show_sample("staged-application.yaml")?);
     for spoke in ["east", "west"] {
-        fleet.kubeferry(&format!("join {spoke} --spoke-context {spoke} --for-rules"), 0)?;
+        fleet.kubeferry(&format!("join {spoke} --spoke-context {spoke} --for-rules --add"), 0)?;
     }
     follow(fleet, "Synced");
     fleet.kubeferry("rollout status shop --watch", 0)?;
@@ -49,7 +49,7 @@ fn publish(fleet: &Fleet, image: &str, deadline_seconds: u32) {
 
 /// Waits until the rule's `Ready` has this reason.
 fn follow(fleet: &Fleet, reason: &str) {
-    let _kubelets = [&fleet.east, &fleet.west].map(|it| Kubelet::start(it.server.client()));
+    let _kubelets = [&fleet.east, &fleet.west].map(|it| Kubelet::start(&it.admin.within("shop")));
     let rules = fleet.hub.admin.objects("clusterregistry.k8s.cisco.com/v1alpha1/ResourceSyncRule");
     rules.wait("shop", |rule| rule["status"]["reason"] == reason);
 }

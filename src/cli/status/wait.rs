@@ -88,10 +88,7 @@ impl Goal {
                 daemon.lease
             )),
             _ => halted.map_or(Awaited::Nothing, |rule| {
-                Awaited::InVain(format!(
-                    "the rollout of rule {} has stopped: {}",
-                    rule.name, rule.message
-                ))
+                Awaited::InVain(format!("the rollout of rule {} is {}", rule.name, rule.reason))
             }),
         }
     }

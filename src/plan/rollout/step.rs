@@ -297,7 +297,10 @@ impl<'a> Members<'a> {
     /// Says which clusters failed, and why one of them did.
     pub fn failure(&self, facts: &Facts<'_>) -> String {
         let is_theirs = |it: &&Problem| self.failed.iter().any(|failed| *failed.name == it.cluster);
-        let is_late = self.failed.iter().all(|it| it.condition == Condition::Progressing);
+        let is_late = self.failed.iter().all(|it| {
+            it.condition == Condition::Progressing
+                && it.since + facts.strategy.progress_deadline <= facts.now
+        });
         let mut text = format!(
             "{} failed in stage {}, where maxFailures is {}",
             named(&self.failed),
@@ -310,6 +313,7 @@ impl<'a> Members<'a> {
         }
         if let Some(Problem { cluster, object, cause, .. }) = facts.problems.iter().find(is_theirs)
         {
+            let cause = cause.trim_end_matches('.');
             text += &format!(
                 "; {} in {cluster}: {cause}",
                 if object.is_empty() { "the rule" } else { object }

@@ -56,7 +56,7 @@ fn a_rollout_is_followed_approved_promoted_and_undone_and_shows_no_secret_value(
     cli(&world, "rollout undo app --yes").exits(0);
     prod.secrets().wait("login", |copy| copy["data"] == first["data"]);
     world.hub.rules().wait("app", |it| it["status"]["reason"] == "RolledBack");
-    let ended = cli(&world, "rollout status app --watch").exits(1).stderr;
+    let ended = cli(&world, "rollout status app --watch").exits(1).stdout;
     assert!(ended.contains("is barred until the content changes"), "{ended}");
     refuses(&world, "rollout undo app --yes", "it is already back at revision");
 }
