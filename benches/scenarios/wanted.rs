@@ -25,7 +25,8 @@ fn namespace(name: &str) -> Value {
 fn requests_at_rest(daemon: &Running, except: &str) -> f64 {
     let count = |labels| daemon.metric("kubeferry_requests_total", labels);
     let left_out = [("cluster", except)];
-    daemon.usage.settle();
+    // Until then, what began together is still in step, and what failed has its second try.
+    sleep(REST);
     let before = count(&[]) - count(&left_out);
     sleep(REST);
     (count(&[]) - count(&left_out) - before) as f64 / REST.as_secs_f64()
@@ -149,8 +150,6 @@ pub fn many_rules(options: &Options) -> Result<Vec<Figure>> {
     }
     let daemon = fleet.hub.spawn(&[]);
     daemon.wait_in_sync(RULES * SPOKES);
-    // The first watches all began together.
-    sleep(REST);
     let name = "50 rules in 50 namespaces of 200 spokes: requests at rest";
     Ok(vec![Figure::once(name, "/s", requests_at_rest(&daemon, "")).at_most(40.0).simulated()])
 }

@@ -5,14 +5,18 @@ use std::str::FromStr;
 
 use serde::Serialize;
 
+/// Room for most objects, since growing the buffer costs more than the hash.
+const USUAL_BYTES: usize = 4096;
+
 /// The first 128 bits of the SHA-256 of a value's JSON, whose keys are sorted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Digest([u8; 16]);
 
 impl Digest {
     pub fn of(value: &impl Serialize) -> Self {
+        let mut json = Vec::with_capacity(USUAL_BYTES);
         // Only maps with keys that are not strings fail to serialize, and none is hashed.
-        let json = serde_json::to_vec(value).unwrap_or_default();
+        _ = serde_json::to_writer(&mut json, value);
         let hash = ring::digest::digest(&ring::digest::SHA256, &json);
         Self(hash.as_ref().first_chunk().copied().unwrap_or_default())
     }
