@@ -164,6 +164,10 @@ impl Server {
         if !options.stock && version.minor >= 34 {
             flags.push(FEWER_APIS.into());
         }
+        // On by default in this version alone, where the audit log then misses the end of a watch.
+        if version.minor == 30 {
+            flags.push("--feature-gates=APIServingWithRoutine=false".into());
+        }
         flags.extend(options.flags);
 
         let mut server = Self {
