@@ -47,6 +47,6 @@ demo:
 	$(CARGO) build --locked --bin kubeferry --example demo
 	$(CARGO) run --locked --quiet --example demo
 
-# The release build against its targets, in about 20 minutes. ARGS="latency fleet" picks scenarios.
+# The release build against its targets. ARGS="--rounds 1" takes an hour, and ARGS="latency fleet" picks scenarios.
 bench:
 	$(CARGO) bench --locked --bench targets -- $(ARGS)
