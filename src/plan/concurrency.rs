@@ -162,11 +162,13 @@ mod tests {
         let cases = [
             ("near and busy", 64, target(0, 2, usize::MAX), 495, 8..=10),
             ("far", 64, target(150, 1, usize::MAX), 400, 64..=64),
-            ("far and busy", 64, target(150, 20, usize::MAX), 49, 9..=20),
+            // Past 17, answers take twice as long. That shows a round later, after one more doubling.
+            ("far and busy", 64, target(150, 20, usize::MAX), 49, 18..=2 * 18),
             ("far, with a low ceiling", 3, target(150, 1, usize::MAX), 19, 3..=3),
             ("three seats", 64, target(0, 2, 3), 400, 8..=8),
             ("one seat", 64, target(0, 2, 1), 400, 8..=8),
-            ("far, with 30 seats", 64, target(150, 1, 30), 80, 31..=34),
+            // The first 429 also comes a round later.
+            ("far, with 30 seats", 64, target(150, 1, 30), 80, 31..=2 * 31),
         ];
         for (name, ceiling, target, least_rate, in_flight) in cases {
             let (rate, most) = drive(ceiling, &target);
