@@ -10,6 +10,7 @@ use super::problem::Problem;
 use super::schema::Schema;
 use crate::api::{self, GROUP, ResourceSyncRuleSpec, VERSION};
 use crate::plan::bundle::Bundle;
+use crate::plan::intent::parse_spec;
 use crate::plan::rule::{FieldError, check_metadata};
 use crate::spelling::nearest;
 
@@ -93,8 +94,7 @@ impl<'a> Checked<'a> {
         let findings = schema.check(&mut object);
         let mut errors = check_metadata(&object["metadata"]);
         errors.extend(incomplete_secret_ref(&object));
-        let compiled =
-            (manifest.kind() == RULE).then(|| compile(manifest.name(), object["spec"].take()));
+        let compiled = (manifest.kind() == RULE).then(|| compile(manifest.name(), &object["spec"]));
         let compiled =
             compiled.and_then(|compiled| compiled.map_err(|more| errors.extend(more)).ok());
         let errors = findings.together_with(errors);
@@ -109,11 +109,9 @@ impl<'a> Checked<'a> {
     }
 }
 
-fn compile(name: &str, spec: Value) -> Result<(ResourceSyncRuleSpec, Bundle), Vec<FieldError>> {
-    let spec = serde_path_to_error::deserialize(spec).map_err(|error| {
-        let path = format!("spec.{}", error.path());
-        vec![FieldError { path, cause: error.inner().to_string(), remedy: "correct it".into() }]
-    })?;
+fn compile(name: &str, spec: &Value) -> Result<(ResourceSyncRuleSpec, Bundle), Vec<FieldError>> {
+    // The schema has found the unknown fields.
+    let (spec, _) = parse_spec(spec).map_err(|error| vec![error])?;
     let bundle = Bundle::compile(name, &spec)?;
     Ok((spec, bundle))
 }

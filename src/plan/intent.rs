@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::bundle::Bundle;
 use super::diagnosis::{Diagnosis, Reason};
+use super::rule::FieldError;
 use crate::api::{OnConflict, ResourceSyncRuleSpec, ResourceSyncRuleStatus};
 use crate::object::Object;
 
@@ -78,7 +79,12 @@ pub fn kind_names(rule: &Object) -> Vec<&str> {
 
 /// Whether the rule has a field that the predecessor lacks.
 pub fn uses_new_fields(rule: &Object) -> bool {
-    ResourceSyncRuleSpec::deserialize(&rule.body()["spec"]).is_ok_and(|spec| spec.uses_new_fields())
+    stored_spec(rule).is_some_and(|spec| spec.uses_new_fields())
+}
+
+/// The fields of the rule's spec that this release knows, if they are well-formed.
+pub fn stored_spec(rule: &Object) -> Option<ResourceSyncRuleSpec> {
+    parse_spec(&rule.body()["spec"]).ok().map(|(spec, _)| spec)
 }
 
 /// The rule's status, or an empty one.
@@ -135,14 +141,24 @@ fn read_spec(spec: &Value) -> Result<ResourceSyncRuleSpec, Vec<Diagnosis>> {
         let remedy = "correct the field, or upgrade kubeferry if it is a newer release's";
         Diagnosis::new(Reason::InvalidRule, cause, remedy)
     };
+    let (spec, unknown) = parse_spec(spec)
+        .map_err(|error| vec![invalid(format!("{}: {}", error.path, error.cause))])?;
+    let refusal = |path: &String| invalid(format!("{path}: this release does not know the field"));
+    if unknown.is_empty() { Ok(spec) } else { Err(unknown.iter().map(refusal).collect()) }
+}
+
+/// A spec, and the paths of its unknown fields. Each further reader of this large type would add
+/// its own code to the program.
+pub fn parse_spec(spec: &Value) -> Result<(ResourceSyncRuleSpec, Vec<String>), FieldError> {
     let mut unknown = Vec::new();
-    let mut note = |path: serde_ignored::Path<'_>| {
-        unknown.push(invalid(format!("{}: this release does not know the field", spelled(&path))));
-    };
+    let mut note = |path: serde_ignored::Path<'_>| unknown.push(spelled(&path));
     let read = serde_path_to_error::deserialize(serde_ignored::Deserializer::new(spec, &mut note));
-    let spec =
-        read.map_err(|error| vec![invalid(format!("spec.{}: {}", error.path(), error.inner()))])?;
-    if unknown.is_empty() { Ok(spec) } else { Err(unknown) }
+    let spec = read.map_err(|error| FieldError {
+        path: format!("spec.{}", error.path()),
+        cause: error.inner().to_string(),
+        remedy: "correct it".into(),
+    })?;
+    Ok((spec, unknown))
 }
 
 /// A path as the API server spells it.

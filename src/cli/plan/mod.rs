@@ -11,7 +11,6 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use clap::Args;
-use serde::Deserialize;
 use serde_json::json;
 
 use self::proposal::{Proposal, find_stored};
@@ -19,12 +18,11 @@ use self::report::Plan;
 use super::output::{self, OutputArgs, Progress};
 use super::row::ProblemRow;
 use super::session::{Clusters, FleetArgs, HubArgs, IdleNamespace, Session, compiled};
-use crate::api::ResourceSyncRuleSpec;
 use crate::cluster::cluster_kind;
 use crate::object::Object;
 use crate::plan::bundle::Bundle;
 use crate::plan::diagnosis::{Diagnosis, Reason};
-use crate::plan::intent::Intent;
+use crate::plan::intent::{Intent, stored_spec};
 use crate::plan::rule::Rule;
 
 /// The names of the rules to plan.
@@ -199,7 +197,7 @@ async fn plan_rules(clusters: &Clusters, rules: &[Arc<Object>], wanted: &Wanted)
 }
 
 fn warnings_of(rule: &Object) -> Vec<ProblemRow> {
-    let spec = ResourceSyncRuleSpec::deserialize(&rule.body()["spec"]).ok();
+    let spec = stored_spec(rule);
     let found =
         spec.zip(compiled(rule)).into_iter().flat_map(|(spec, bundle)| bundle.warnings(&spec));
     let problems = found.map(|it| Diagnosis::of_field(Reason::LikelyMistake, &it).at("", ""));

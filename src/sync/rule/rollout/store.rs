@@ -12,7 +12,7 @@ use crate::cluster::{ApiError, Client, ErrorKind, Query, WriteOptions, secret_ki
 use crate::names;
 use crate::object::{Key, Object};
 use crate::plan::diagnosis::{Diagnosis, Reason};
-use crate::plan::intent::stored_status;
+use crate::plan::intent::{stored_spec, stored_status};
 use crate::plan::mask::Mask;
 use crate::plan::rollout::{
     self, Change, Damage, Record, Revision, RevisionId, Revisions, decode_record, decode_revision,
@@ -244,7 +244,7 @@ pub async fn revision_changes(
         Diagnosis::new(Reason::RevisionLost, cause, "see the rule's status")
     };
     let store = Store::of(hub, rule).ok_or_else(|| missing(to))?;
-    let spec = serde_json::from_value(rule.body()["spec"].clone()).unwrap_or_default();
+    let spec = stored_spec(rule).unwrap_or_default();
     let loaded = store.load(Arc::new(spec)).await.map_err(|error| store.diagnose(&error))?;
     let find = |name: &str| {
         let found = loaded.revisions.values().find(|it| it.id.to_string() == name);
