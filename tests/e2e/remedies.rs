@@ -97,7 +97,21 @@ fn the_remedies_for_the_daemon_and_a_token_end_their_alerts() {
     };
     join("1h").exits(0);
     let roles = east.within("kubeferry-system").objects("rbac.authorization.k8s.io/v1/Role");
+    let name = &east.within("kubeferry-system").objects("v1/ServiceAccount").names()[0];
+    let review = json!({
+        "apiVersion": "authorization.k8s.io/v1", "kind": "SubjectAccessReview",
+        "spec": {
+            "user": format!("system:serviceaccount:kubeferry-system:{name}"),
+            "resourceAttributes": {
+                "verb": "create", "resource": "serviceaccounts", "subresource": "token",
+                "namespace": "kubeferry-system", "name": name,
+            },
+        },
+    });
+    let may_renew = || east.create(&review)["status"]["allowed"] == true;
+    assert!(may_renew());
     roles.delete(&roles.names()[0]);
+    eventually("the authorizer has seen that", || !may_renew());
     shorten("10m");
     daemon.wait_log("cannot renew the cluster's token");
     join("24h").exits(0);

@@ -15,7 +15,9 @@ use tokio::time::{Instant, timeout};
 use super::assignment::{Action, Assignment};
 use super::context::Context;
 use super::secrets::secret_kind;
-use super::token::{TokenClaims, joined_secret_name, kubeconfig_with, parse_ttl, request_token};
+use super::token::{
+    Grant, TokenClaims, joined_secret_name, kubeconfig_with, parse_ttl, request_token,
+};
 use crate::cluster::credentials::CredentialSecret;
 use crate::cluster::{ApiError, Backoff, Client, WriteOptions};
 use crate::object::{Key, Object};
@@ -35,6 +37,7 @@ pub async fn keep(
         return;
     }
     let (mut backoff, mut not_before) = (Backoff::up_to(LONGEST_SLEEP), Instant::now());
+    let mut latest = None;
     loop {
         let assignment = assignments.borrow_and_update().clone();
         let claims = assignment.joined_token();
@@ -49,7 +52,7 @@ pub async fn keep(
         let mut wait = Duration::MAX;
         if let (Some(claims), Some(ttl), Action::Connect { key, secret, .. }) =
             (claims, ttl, &assignment.plan.action)
-            && let Some(due_in) = claims.due_in(ttl, Timestamp::now())
+            && let Some(due_in) = claims.due_in(ttl, latest.as_ref(), Timestamp::now())
         {
             wait = due_in.min(LONGEST_SLEEP);
             if due_in.is_zero() {
@@ -64,7 +67,8 @@ pub async fn keep(
                 wait = match not_before.checked_duration_since(Instant::now()) {
                     Some(rest) => rest,
                     None => match Box::pin(renewal.run(&context.hub.client, &client)).await {
-                        Ok(()) => {
+                        Ok(token) => {
+                            latest = token.map(|token| Grant { ttl, token });
                             tracing::info!(cluster, "renewed the cluster's token");
                             backoff.reset();
                             BETWEEN_RENEWALS
@@ -93,7 +97,7 @@ struct Renewal<'a> {
 }
 
 impl Renewal<'_> {
-    async fn run(&self, hub: &Client, spoke: &Client) -> Result<(), ApiError> {
+    async fn run(&self, hub: &Client, spoke: &Client) -> Result<Option<TokenClaims>, ApiError> {
         let secrets = hub.resource(&secret_kind()).await?;
         // Whoever edits a Cluster must not get another Secret overwritten, nor undo a later join.
         let stored = hub.get(&secrets, self.key).await?.filter(|stored| {
@@ -116,7 +120,7 @@ impl Renewal<'_> {
         });
         // An admission policy may quote what it refuses, so only the sort of error is told.
         match hub.merge_patch(&secrets, self.key, &patch, WriteOptions::default()).await {
-            Ok(_) => Ok(()),
+            Ok(_) => Ok(TokenClaims::parse(&token)),
             Err(ApiError { kind, .. }) => {
                 Err(ApiError::new(kind, format!("cannot patch the Secret {}: {kind:?}", self.key)))
             }

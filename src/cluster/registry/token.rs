@@ -25,6 +25,12 @@ pub struct TokenClaims {
     pub validity: Option<(Timestamp, Timestamp)>,
 }
 
+/// The token that a server gave when it was asked for one with this TTL.
+pub struct Grant {
+    pub ttl: Duration,
+    pub token: TokenClaims,
+}
+
 #[derive(Deserialize)]
 struct Payload {
     sub: String,
@@ -45,11 +51,19 @@ impl TokenClaims {
         Some(Self { account: Key::new(namespace, name), validity: time(iat).zip(time(exp)) })
     }
 
-    /// How long until it is due for renewal: at half its life, or at once if it outlasts the TTL.
-    pub fn due_in(&self, ttl: Duration, now: Timestamp) -> Option<Duration> {
+    /// How long until it is due for renewal: at half its life, or at once if its life is not the
+    /// TTL. A server may give another life than was asked for, so the `latest` grant counts too.
+    pub fn due_in(
+        &self,
+        ttl: Duration,
+        latest: Option<&Grant>,
+        now: Timestamp,
+    ) -> Option<Duration> {
         let (issued, expires) = self.validity?;
         let life = expires.duration_since(issued);
-        let due = if life.unsigned_abs() > ttl { SignedDuration::ZERO } else { life / 2 };
+        let is_granted = latest.is_some_and(|grant| grant.ttl == ttl && grant.token == *self);
+        let fits = is_granted || life.unsigned_abs() == ttl;
+        let due = if fits { life / 2 } else { SignedDuration::ZERO };
         Some(due.saturating_sub(now.duration_since(issued)).try_into().unwrap_or_default())
     }
 }
@@ -111,19 +125,29 @@ mod tests {
     }
 
     #[test]
-    fn a_token_is_due_at_half_its_life_or_at_once_if_it_outlasts_the_ttl() {
-        let due = |payload: Value, ttl, now| {
+    fn a_token_is_due_at_half_its_life_or_at_once_if_it_was_not_made_for_the_ttl() {
+        let hour = claims(json!({"iat": 1000, "exp": 4600}));
+        let earlier = claims(json!({"iat": 900, "exp": 4500}));
+        let endless = claims(json!({"iat": 1000, "exp": i64::MAX}));
+        for (case, token, ttl, grant, now, due) in [
+            ("fits", &hour, 3600, None, 1100, Some(1700)),
+            ("expired", &hour, 3600, None, 9000, Some(0)),
+            ("a shorter TTL", &hour, 600, Some((3600, &hour)), 1100, Some(0)),
+            ("a longer TTL", &hour, 86400, Some((3600, &hour)), 1100, Some(0)),
+            ("of unknown origin", &hour, 86400, None, 1100, Some(0)),
+            ("replaced since", &hour, 86400, Some((86400, &earlier)), 1100, Some(0)),
+            ("the server gives less", &hour, 86400, Some((86400, &hour)), 1100, Some(1700)),
+            ("the server gives more", &hour, 600, Some((600, &hour)), 1100, Some(1700)),
+            ("past the calendar", &endless, 600, None, 1100, None),
+            ("never expires", &claims(json!({})), 600, None, 1100, None),
+        ] {
+            let grant = grant
+                .map(|(ttl, token)| Grant { ttl: Duration::from_secs(ttl), token: token.clone() });
             let (ttl, now) = (Duration::from_secs(ttl), Timestamp::from_second(now).unwrap());
-            claims(payload).due_in(ttl, now).map(|wait| wait.as_secs())
-        };
-        let hour = json!({"iat": 1000, "exp": 4600});
-        assert_eq!(due(hour.clone(), 3600, 1100), Some(1700));
-        assert_eq!(due(hour.clone(), 86400, 1100), Some(1700), "the server made it shorter");
-        assert_eq!(due(hour.clone(), 3600, 9000), Some(0));
-        assert_eq!(due(hour, 600, 1100), Some(0));
-        assert_eq!(due(json!({"iat": 1000, "exp": i64::MAX}), 600, 1100), None);
-        assert_eq!(due(json!({}), 600, 1100), None);
-        assert_eq!(claims(json!({})).account, Key::new("a", "b"));
+            let wait = token.due_in(ttl, grant.as_ref(), now);
+            assert_eq!(wait.map(|wait| wait.as_secs()), due, "{case}");
+        }
+        assert_eq!(hour.account, Key::new("a", "b"));
         assert_eq!(TokenClaims::parse("opaque"), None);
     }
 }

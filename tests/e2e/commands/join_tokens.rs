@@ -47,6 +47,21 @@ fn tokens_are_renewed_and_rotated_while_the_cluster_stays_ready() {
     assert_eq!(east.within("kubeferry-system").objects("v1/ServiceAccount").count(), 0);
 }
 
+/// As when the daemon renews between the two writes of a `join` that raises the TTL.
+#[test]
+fn a_token_that_is_shorter_than_the_ttl_is_renewed_at_once() {
+    let world = World::new();
+    let east = world.spoke_with("east").exclusive().unregistered();
+    let daemon = world.start();
+    cli(&world, &format!("{} --timeout 1m --token-ttl 1h", join(&east))).exits(0);
+    let lifetime = || daemon.metrics().sum("kubeferry_token_lifetime_seconds", &[]);
+    eventually_eq("the token's lifetime", lifetime, Some(3600.));
+
+    let longer = json!({"metadata": {"annotations": {"kubeferry.io/token-ttl": "24h"}}});
+    world.hub.clusters().patch("east", &longer);
+    eventually_eq("the renewed token's lifetime", lifetime, Some(86400.));
+}
+
 #[test]
 fn a_rebuilt_hub_keeps_the_rights_of_its_former_account_and_offers_to_revoke_that() {
     let (old, new) = (World::new(), World::new());
