@@ -110,7 +110,10 @@ impl Flow {
             None => {
                 let frame = self.body.frame().await;
                 // What arrives meanwhile passes with it, or the delays of a busy watch would add up.
-                dawdle().await;
+                // Those of a long list would too, so only its start is delayed.
+                if self.silences.is_some() {
+                    dawdle().await;
+                }
                 frame
             }
         };
