@@ -25,6 +25,8 @@ use crate::{metrics, names};
 
 /// The least time between two steps of a run, which every copy's change of state asks for.
 const STEP_PACE: Duration = Duration::from_millis(25);
+/// A busy run steps less often: a twentieth of the time for which it has been so, up to this.
+const BUSY_STEP_PACE: Duration = Duration::from_millis(250);
 /// A step lets the write that woke it go first, and then takes in its outcome too.
 const GATHERING: Duration = Duration::from_millis(5);
 /// Work that is over within this time is no change of state.
@@ -105,7 +107,8 @@ pub async fn run(context: Arc<Context>, mut versions: watch::Receiver<Arc<Object
         }
         let began = Instant::now();
         let report = task.step();
-        let pause = STEP_PACE.max(began.elapsed() * 10);
+        let busy_for = task.busy_since.map(|since| since.elapsed()).unwrap_or_default();
+        let pause = (busy_for / 20).clamp(STEP_PACE, BUSY_STEP_PACE).max(began.elapsed() * 10);
         let mut again = Some(retry_at);
         if retry_at <= Instant::now() {
             let Some(published) = unless_gone(&versions, task.publish(report)).await else {

@@ -29,11 +29,8 @@ pub fn leaves_to_target(wanted: &Value, kind: &GroupKind) -> bool {
 /// Removes from a live copy what an injector or admission fills in, and `wanted` does not set. A
 /// write must not take these values away, even if an earlier one brought them.
 pub fn remove_left_to_target(live: &mut Value, wanted: &Value, kind: &GroupKind) {
-    let mut wanted = wanted.clone();
     for Field(holder, key, when) in left_out::filled_in(kind) {
-        if when.holds(&wanted)
-            && holders(&mut wanted, holder).iter().all(|it| it.get(key).is_none())
-        {
+        if when.holds(wanted) && !has(wanted, holder, key) {
             for holder in holders(live, holder).into_iter().filter_map(Value::as_object_mut) {
                 holder.remove(*key);
             }
@@ -48,17 +45,17 @@ pub(super) struct Allocated {
 }
 
 impl Allocated {
-    pub fn of(source: &mut Value, kind: &GroupKind, is_manifest: bool) -> Self {
+    pub fn of(source: &Value, kind: &GroupKind, is_manifest: bool) -> Self {
         Self::among(source, left_out::all(kind, is_manifest))
     }
 
-    fn among(source: &mut Value, candidates: impl Iterator<Item = &'static Field>) -> Self {
+    fn among(source: &Value, candidates: impl Iterator<Item = &'static Field>) -> Self {
         let source_name = source["metadata"]["name"].as_str().unwrap_or_default().into();
         let mut fields = Vec::new();
         for field @ Field(holder, key, when) in candidates {
             // A mutation may be what asks for an injection, so only the copy can tell.
             let may_hold = matches!(when, Injected(_)) || when.holds(source);
-            if may_hold && holders(source, holder).iter().any(|it| it.get(key).is_some()) {
+            if may_hold && has(source, holder, key) {
                 fields.push(field);
             }
         }
@@ -108,6 +105,15 @@ impl Allocated {
         let random =
             rest.and_then(|it| it.strip_prefix("-token-").or(it.strip_prefix("-dockercfg-")));
         random.is_some_and(|random| random.len() == 5)
+    }
+}
+
+/// Whether one of the [`holders`] has the key.
+fn has(object: &Value, path: &[&str], key: &str) -> bool {
+    match (path, object) {
+        ([], object) => object.get(key).is_some(),
+        (["*", rest @ ..], Value::Array(list)) => list.iter().any(|item| has(item, rest, key)),
+        ([step, rest @ ..], object) => object.get(step).is_some_and(|it| has(it, rest, key)),
     }
 }
 

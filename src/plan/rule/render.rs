@@ -84,7 +84,7 @@ impl Rule {
         let declared = self.kind_change(entries).declared(&self.kind).unwrap_or(self.kind.clone());
         let pooled: Vec<_> = self.mutations(entries).filter_map(|it| it.keys.as_ref()).collect();
         keys::apply(&pooled, &mut body, &self.kind.group_kind, &declared.group_kind)?;
-        let allocated = Allocated::of(&mut body, &kind.group_kind, self.reads_manifests());
+        let allocated = Allocated::of(&body, &kind.group_kind, self.reads_manifests());
         let mut shadow = allocated.shadow(&body);
         for object in std::iter::once(&mut body).chain(&mut shadow) {
             self.prepare(object, entries, route);
@@ -140,7 +140,7 @@ impl Rule {
         if keys::apply(&pooled, &mut body, kind, kind).is_err() {
             body = source;
         }
-        let allocated = Allocated::of(&mut body, kind, self.reads_manifests());
+        let allocated = Allocated::of(&body, kind, self.reads_manifests());
         if let Some(mut shadow) = allocated.shadow(&body) {
             allocated.remove(&mut body, &mut shadow);
         }

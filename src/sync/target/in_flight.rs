@@ -1,8 +1,8 @@
 //! Writes that may yet give a rule a copy which no feed has shown.
 
-use std::collections::HashMap;
 use std::time::Duration;
 
+use foldhash::HashMap;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 

@@ -1,8 +1,9 @@
 //! A queue of keys, not events: a burst of changes to one key is one piece of work.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::hash::Hash;
 
+use foldhash::HashMap;
 use tokio::time::Instant;
 
 use super::turns::{Party, Turns};

@@ -9,6 +9,7 @@ use crate::cluster::{ApiError, ErrorKind, Resource, WriteOptions};
 use crate::object::{Key, Kind, Object};
 use crate::plan::desired::Desired;
 use crate::plan::managed::{self, Managers};
+use crate::plan::observed::Observed;
 use crate::plan::{fields, refusal};
 
 /// How long a namespace that refused one copy is taken to refuse the others.
@@ -55,8 +56,11 @@ impl Writer<'_> {
         if let Some(object) = result.map_err(|error| self.halt(error, &desired.body))? {
             self.ledger.absent_namespaces.lock().remove(namespace);
             self.wrote(&object, "create");
-            self.check_answer(&desired.body, &object);
-            if managed::has_interim_manager(object.body()) {
+            self.check_write(desired, &object);
+            let copy = self.current.as_ref().and_then(Observed::copy);
+            if copy
+                .map_or_else(|| managed::has_interim_manager(object.body()), |it| it.half_written)
+            {
                 let mut managers = Managers::of(object.body());
                 managers.own_exactly(&desired.body);
                 Box::pin(self.finish_write(resource, &managers)).await?;

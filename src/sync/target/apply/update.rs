@@ -50,7 +50,7 @@ impl Writer<'_> {
             },
         };
         self.wrote(&object, "update");
-        self.check_answer(&desired.body, &object);
+        self.check_write(desired, &object);
         if let Some(preview) = &mut self.preview {
             leaving.iter().for_each(|path| drop(fields::remove(&mut preview.after, path)));
         }

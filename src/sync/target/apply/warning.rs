@@ -6,11 +6,22 @@ use serde_json::Value;
 
 use super::writer::Writer;
 use crate::object::Object;
+use crate::plan::desired::Desired;
 use crate::plan::diagnosis::{Diagnosis, Reason};
 use crate::plan::difference;
+use crate::plan::observed::Observed;
 use crate::plan::ownership::Title;
 
 impl Writer<'_> {
+    /// [`Self::check_answer`] after a write. The watch often shows the copy first, and if that is
+    /// what was sent, the answer need not be parsed as well.
+    pub(super) fn check_write(&mut self, desired: &Desired, answer: &Object) {
+        let copy = self.current.as_ref().filter(|_| !self.is_dry_run).and_then(Observed::copy);
+        if self.memo.lacks_a_field() || copy.is_none_or(|copy| copy.actual != desired.digest) {
+            self.check_answer(&desired.body, answer);
+        }
+    }
+
     /// Takes note of the fields that the server's answer lacks.
     pub(super) fn check_answer(&mut self, sent: &Value, answer: &Object) {
         let fields = difference::dropped(sent, answer.body());
