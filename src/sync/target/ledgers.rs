@@ -8,8 +8,8 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::budget::WriteBudget;
 use super::copy_feed::OpenLedger;
+use super::dispatch::dispatch;
 use super::ledger::Ledger;
-use super::worker;
 use crate::plan::deletion::Effect;
 use crate::plan::ids::ClusterKey;
 use crate::sync::fleet::MemberView;
@@ -41,8 +41,8 @@ impl Ledgers {
         }
         let ledger = Arc::new(Ledger::new(self.shared.clone(), target));
         let dispatcher = (self.shared.options.effect == Effect::Real).then(|| {
-            let dispatch = worker::dispatch(ledger.clone(), self.budget.for_a_target());
-            AbortOnDropHandle::new(tokio::spawn(dispatch))
+            let budget = self.budget.for_a_target();
+            AbortOnDropHandle::new(tokio::spawn(dispatch(ledger.clone(), budget)))
         });
         let open = Arc::new(OpenLedger::new(ledger, dispatcher));
         known.reserve_exact(1);

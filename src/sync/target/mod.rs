@@ -6,6 +6,7 @@ mod claim;
 mod concurrency;
 mod copy_feed;
 mod delete;
+mod dispatch;
 mod health_watch;
 mod in_flight;
 mod ledger;

@@ -1,6 +1,5 @@
-//! Serves a ledger's queue: for each slot, asks whose it is, and writes or deletes its copy.
+//! A turn on a slot: asks whose it is, and writes or deletes its copy.
 
-use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -8,12 +7,10 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::apply::{Halt, Preview, Writer};
-use super::budget::TargetBudget;
 use super::claim::Claim;
 use super::delete::delete;
 use super::ledger::{Deleted, Ledger, Obstacle, Outcome, SlotSnapshot};
 use super::observe::compare;
-use super::obstacle_feed::watch_obstacle;
 use super::pacing::backoff;
 use super::queue::Lane;
 use crate::cluster::{ApiError, ErrorKind};
@@ -29,50 +26,10 @@ use crate::sync::tally::State;
 const POLL: Duration = Duration::from_secs(3);
 /// How often to try again a copy that its CRD's old schema may have refused.
 const SCHEMA_POLL: Duration = Duration::from_millis(500);
-const TIDY: Duration = Duration::from_secs(10);
 /// How often one turn may find that the object changed under it.
 const MAX_READS: usize = 3;
 /// A comparison that fails waits as a write does after this many failures: about 5 s.
 const READ_SETBACKS: u32 = 6;
-
-pub async fn dispatch(ledger: Arc<Ledger>, budget: Arc<TargetBudget>) {
-    let mut tidy_at = None;
-    loop {
-        // The end of each turn notifies.
-        while !ledger.workers.lock().has_room() {
-            ledger.work.notified().await;
-        }
-        if tidy_at.is_some_and(|when| when <= Instant::now()) {
-            ledger.absent_namespaces.lock().retain(|_, (refused, _)| refused.elapsed() < TIDY);
-            tidy_at = ledger.throttle.tidy().then(|| Instant::now() + TIDY);
-        }
-        if !ledger.client.write_gate.is_open() {
-            ledger.client.write_gate.opened().await;
-        }
-        let permit = budget.permit().await;
-        match ledger.next() {
-            Ok((slot, size)) => {
-                tidy_at.get_or_insert_with(|| Instant::now() + TIDY);
-                ledger.workers.lock().begin();
-                let (ledger, budget) = (ledger.clone(), budget.clone());
-                tokio::spawn(async move {
-                    let (mut outcome, _) =
-                        budget.run(permit, size, pin!(attend(&ledger, &slot))).await;
-                    ledger.workers.lock().end();
-                    watch_obstacle(&ledger, &slot, &mut outcome);
-                    ledger.finish(&slot, outcome);
-                });
-            }
-            Err(timer) => {
-                drop(permit);
-                match timer.into_iter().chain(tidy_at).min() {
-                    Some(when) => drop(tokio::time::timeout_at(when, ledger.work.notified()).await),
-                    None => ledger.work.notified().await,
-                }
-            }
-        }
-    }
-}
 
 /// One turn on a slot. A dry run also gives what would change.
 pub async fn attend(ledger: &Ledger, slot: &Slot) -> (Outcome, Option<Preview>) {

@@ -137,7 +137,10 @@ impl Ledger {
         if state.is_news(feed, &slot, object, event) && state.record(&slot, Some(object), observed)
         {
             let lane = if matches!(event, Event::Listed(_)) { Lane::Bulk } else { Lane::Live };
-            self.push(&mut state, &slot, lane);
+            match state.queue.is_active(&slot) {
+                true => state.edit(&slot, |entry| entry.changed_in_turn = Some(lane)),
+                false => self.push(&mut state, &slot, lane),
+            }
         }
     }
 
@@ -302,15 +305,19 @@ impl Ledger {
         self.work.notify_one();
     }
 
-    /// The next slot to work on and the size of its source, or else when to ask again.
+    /// Begins a turn, and gives its slot and the size of its source, or else when to ask again.
     pub fn next(&self) -> Result<(Slot, usize), Option<Instant>> {
-        let most_failing = self.workers.lock().room_for_failing();
+        let mut workers = self.workers.lock();
+        if !workers.has_room() {
+            return Err(None);
+        }
         let LedgerState { queue, entries, .. } = &mut *self.state.lock();
-        let slot = queue.pop(Instant::now(), most_failing, |slot| {
+        let slot = queue.pop(Instant::now(), workers.room_for_failing(), |slot| {
             entries.get(slot).map(|entry| entry.party()).unwrap_or_default()
         });
         self.client.measure(|name| metrics::queue_depth(name, queue.depth()));
         let slot = slot.ok_or(queue.next_timer())?;
+        workers.begin();
         let claims = entries.get(&slot).into_iter().flat_map(|entry| &entry.claims);
         let size = claims.map(|held| held.claim.source.json.len()).max();
         Ok((slot, size.unwrap_or_default()))
@@ -324,12 +331,17 @@ impl Ledger {
     pub fn take_up(&self, slot: &Slot) -> Option<SlotSnapshot> {
         let mut state = self.state.lock();
         state.queue.catch_up(slot);
+        state.entries.get_mut(slot)?.changed_in_turn = None;
         state.snapshot(slot, &self.target, &self.shared.index)
     }
 
-    /// Ends the turn that [`Self::next`] began.
+    /// Ends the turn that [`Self::next`] began. The caller sees to the next one.
     pub fn finish(&self, slot: &Slot, outcome: Outcome) {
+        self.workers.lock().end();
         let mut state = self.state.lock();
+        if let Some(lane) = state.entries.get_mut(slot).and_then(|it| it.changed_in_turn.take()) {
+            state.queue.push(slot, lane);
+        }
         state.queue.finish(slot);
         if outcome.obstacle.is_none() {
             state.obstacles.forget(slot);
@@ -376,17 +388,20 @@ impl Ledger {
         } else if let Some((when, lane)) = outcome.again {
             state.queue.push_at(slot, when, lane);
         }
-        self.work.notify_one();
     }
 
     /// Takes in a server's answer about a slot, unless a feed has told of something newer.
     pub fn learn(&self, slot: &Slot, object: Option<&Object>, asked_at: u64) -> Option<Observed> {
-        let known = self.state.lock().entries.get(slot).and_then(|entry| entry.observed.clone());
         let is_known = |known: &Observed| {
             object.is_some_and(|object| *known.resource_version == object.resource_version)
         };
+        let known = self.state.lock().entries.get(slot).and_then(|entry| entry.observed.clone());
         let observed = known.filter(is_known).or_else(|| object.map(Observed::of));
         let mut state = self.state.lock();
+        let entry = state.entries.get_mut(slot);
+        if let Some(entry) = entry.filter(|it| it.observed.as_ref().is_some_and(is_known)) {
+            entry.changed_in_turn = None;
+        }
         let newer_than = |entry: &Entry| {
             object.is_some_and(|new| new.revision().is_none_or(|new| new > entry.revision))
         };

@@ -1,8 +1,9 @@
 //! A ledger's entries, and the index of its strays.
 
-use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Weak};
 
+// A write looks its slot up a dozen times, so the hash is a cheap one.
+use foldhash::{HashMap, HashSet};
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
@@ -89,6 +90,8 @@ pub struct Entry {
     pub observed: Option<Observed>,
     /// The object lacks the owner label, so no feed tells of it.
     pub hidden: bool,
+    /// A feed showed a change during a turn, which takes another unless it was that turn's write.
+    pub changed_in_turn: Option<Lane>,
     /// The newest resourceVersion heard of, a deletion's included.
     pub revision: u64,
     pub heard_at: u64,

@@ -88,6 +88,25 @@ async fn an_older_event_or_answer_loses_and_only_a_new_list_goes_back() {
 }
 
 #[tokio::test]
+async fn an_event_during_a_turn_takes_another_unless_it_shows_that_turns_write() {
+    for (shown, answered, takes_another) in
+        [(3, Some(3), false), (4, Some(3), true), (3, None, true)]
+    {
+        let fixture = Fixture::new();
+        let ledger = &fixture.ledger;
+        claim(&fixture, "a");
+        let (slot, _) = ledger.next().unwrap();
+        let asked_at = ledger.take_up(&slot).unwrap().asked_at;
+        ledger.observe(fixture.feed, Event::Changed(&fixture.copy("a", shown)));
+        if let Some(version) = answered {
+            ledger.learn(&slot, Some(&fixture.copy("a", version)), asked_at);
+        }
+        ledger.finish(&slot, Outcome::default());
+        assert_eq!(take_turns(ledger), takes_another, "shown {shown}, answered {answered:?}");
+    }
+}
+
+#[tokio::test]
 async fn a_list_forgets_what_it_lacks_but_not_what_was_written_meanwhile() {
     let fixture = Fixture::new();
     let (ledger, feed) = (&fixture.ledger, fixture.feed);
