@@ -138,7 +138,10 @@ impl Ledger {
         {
             let lane = if matches!(event, Event::Listed(_)) { Lane::Bulk } else { Lane::Live };
             match state.queue.is_active(&slot) {
-                true => state.edit(&slot, |entry| entry.changed_in_turn = Some(lane)),
+                true => state.edit(&slot, |entry| {
+                    entry.changed_in_turn =
+                        Some(entry.changed_in_turn.map_or(lane, |it| it.min(lane)));
+                }),
                 false => self.push(&mut state, &slot, lane),
             }
         }
