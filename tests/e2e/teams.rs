@@ -341,20 +341,47 @@ fn render_shows_where_a_team_gets_copies_and_why_not() {
     assert!(shown.contains("bank in local does not consent"), "{shown}");
 }
 
+/// Installs as the manual says, and plays the kubelet. Without `--wait`, Helm may make the rule
+/// before its CRD is served.
+fn install_and_wait(world: &World, mut install: std::process::Command) -> (Daemon, User) {
+    let helm = Process::spawn(install.arg("--wait"));
+    let deployments = world.daemon_namespace().objects("apps/v1/Deployment");
+    let deployment = deployments.wait_present("kubeferry");
+    let started = start_deployed(world, "kubeferry");
+    let pods = &deployment["spec"]["replicas"];
+    let status = json!({
+        "observedGeneration": deployment["metadata"]["generation"],
+        "replicas": pods, "updatedReplicas": pods, "readyReplicas": pods, "availableReplicas": pods,
+        "conditions": [
+            {"type": "Available", "status": "True"},
+            {"type": "Progressing", "status": "True", "reason": "NewReplicaSetAvailable"},
+        ],
+    });
+    deployments.patch_status("kubeferry", &status);
+    helm.wait().exits(0);
+    started
+}
+
 #[test]
 fn the_chart_turns_it_on_and_off_in_one_cluster_with_no_spoke() {
     let world = World::private(ServerOptions::default());
-    let release = |verb, values: &str| {
+    let helm = |verb, values: &str| {
         let mut helm = helm(verb, &values.replace("$NS", &world.ns));
-        run(helm.env("KUBECONFIG", world.hub.server.kubeconfig_path())).exits(0)
+        helm.env("KUBECONFIG", world.hub.server.kubeconfig_path());
+        helm
     };
+    let release = |verb, values: &str| run(&mut helm(verb, values)).exits(0);
     let [web, api] = ["web", "api"].map(|name| namespace(&world, &world.hub, name, "web"));
     let on = "selfService: {enabled: true, teamLabel: example.com/team}";
     let rule = "kubeferry-self-service";
     let confined = format!("{{{on}, rbac: {{namespaces: [$NS-web, $NS-api]}}}}");
     for (verb, values, name) in [("install", on, "a"), ("upgrade", &*confined, "b")] {
-        release(verb, values);
-        let (daemon, user) = start_deployed(&world, "kubeferry");
+        let (daemon, user) = if verb == "install" {
+            install_and_wait(&world, helm(verb, values))
+        } else {
+            release(verb, values);
+            start_deployed(&world, "kubeferry")
+        };
         web.apply(&annotated(secret(name, "key", "1"), &[(TO_NAMESPACES, "*")]));
         told(&web, name, "1 copy is in step");
         api.secrets().wait_present(name);
