@@ -60,17 +60,22 @@ fn container(deployment: &mut Value) -> &mut Value {
     deployment.pointer_mut(CONTAINER).unwrap()
 }
 
-/// Starts the daemon anew, and asserts that it finds the copies of a kind in step without a write.
-fn restart_quietly(world: &World, daemon: Daemon, target: &Site, kind: &str) -> Daemon {
-    let copies = target.objects(kind);
+/// Starts the daemon anew, and asserts that it finds so many copies in step without a write.
+fn restart_quietly(
+    world: &World,
+    daemon: Daemon,
+    target: &Site,
+    kind: &str,
+    copies: f64,
+) -> Daemon {
     // A write that is no apply has a second request, which the next daemon would rightly make.
     let is_whole = |copy: &Value| !copy["metadata"].to_string().contains("kubeferry-interim");
-    eventually("every write is finished", || copies.list().iter().all(is_whole));
+    eventually("every write is finished", || target.objects(kind).list().iter().all(is_whole));
     daemon.kill();
     let writes = target.audit().since_now().writes();
     let daemon = world.start();
     let in_sync = || daemon.metrics().sum("kubeferry_copies", &[("state", "in_sync")]);
-    eventually_eq("the number of copies found in step", in_sync, Some(copies.count() as f64));
+    eventually_eq("the number of copies found in step", in_sync, Some(copies));
     world.bystander_barrier();
     writes.assert_none();
     daemon
@@ -112,7 +117,7 @@ fn an_edit_that_excludes_a_synced_field_is_undone_and_other_additions_stay() {
         world.wait_synced("push", 2);
     };
     expect_the_source_with_their_additions();
-    let _daemon = restart_quietly(&world, daemon, &east, DEPLOYMENTS);
+    let _daemon = restart_quietly(&world, daemon, &east, DEPLOYMENTS, 2.0);
     for name in ["edited", "adopted"] {
         edit(&sources, name, |source| {
             container(source)["image"] = json!("app:2");
@@ -169,7 +174,7 @@ fn lists_with_a_repeated_or_missing_key_arrive_follow_their_source_and_stay_quie
         world.wait_synced("push", 2);
     };
     expect_the_sources();
-    let daemon = restart_quietly(&world, daemon, &east, DEPLOYMENTS);
+    let daemon = restart_quietly(&world, daemon, &east, DEPLOYMENTS, 2.0);
 
     for name in names {
         edit(&copies, name, |copy| {
@@ -192,7 +197,7 @@ fn lists_with_a_repeated_or_missing_key_arrive_follow_their_source_and_stay_quie
     for name in names {
         assert_eq!(copies.wait_present(name)["metadata"]["labels"]["theirs"], "added");
     }
-    restart_quietly(&world, daemon, &east, DEPLOYMENTS);
+    restart_quietly(&world, daemon, &east, DEPLOYMENTS, 2.0);
 }
 
 #[test]
@@ -234,7 +239,7 @@ fn a_copy_moves_in_place_to_a_version_with_one_more_field() {
     world.hub.objects(&v2).patch("a", &json!({"spec": {"mode": "slow", "gone": null}}));
     let expected = json!({"size": 1, "mode": "slow", "theirs": 1});
     assert_eq!(uid(&east.objects(&v2).wait("a", |copy| copy["spec"] == expected)), uid(&first));
-    restart_quietly(&world, daemon, &east, &v2);
+    restart_quietly(&world, daemon, &east, &v2, 1.0);
 }
 
 #[test]
