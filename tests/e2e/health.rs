@@ -58,7 +58,10 @@ fn a_rule_is_ready_only_while_its_deployment_is_and_quotes_why_it_failed() {
     requests.verb("get").assert_none();
     requests.writes().assert_none();
 
+    // The new Pod comes first: counted after the deadline, it makes the Deployment progress again.
     let mut broken = deployment("web", "web:broken");
+    world.hub.apply(&broken);
+    east.objects("apps/v1/Deployment").wait("web", |web| web["status"]["replicas"] == 2);
     broken["spec"]["progressDeadlineSeconds"] = json!(1);
     world.hub.apply(&broken);
     let rule = wait_health(&world, "Unhealthy", [1, 0, 1]);
