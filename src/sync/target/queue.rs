@@ -35,14 +35,26 @@ pub struct Queue<K> {
     /// A key that moved to an earlier lane is left behind here, and skipped.
     lanes: [Turns<K>; 5],
     waiting: HashMap<K, Lane>,
-    /// Keys that are being worked on, with the lane of a push that came meanwhile.
-    active: HashMap<K, Option<Lane>>,
+    /// Keys that are being worked on.
+    active: HashMap<K, NextTurn>,
     timers: BTreeSet<(Instant, K)>,
     delayed: HashMap<K, (Instant, Lane)>,
     /// The active keys that came from [`Lane::Failing`].
     failing: Vec<K>,
     /// The place in [`TURNS`].
     turn: usize,
+}
+
+/// What came during a key's turn and asks for another, each with its earliest lane.
+#[derive(Default)]
+struct NextTurn {
+    pushed: Option<Lane>,
+    /// What a feed showed, which may prove to be the turn's own write.
+    changed: Option<Lane>,
+}
+
+fn earliest(known: Option<Lane>, new: Option<Lane>) -> Option<Lane> {
+    known.into_iter().chain(new).min()
 }
 
 impl<K> Default for Queue<K> {
@@ -54,11 +66,25 @@ impl<K> Default for Queue<K> {
 
 impl<K: Clone + Ord + Hash> Queue<K> {
     pub fn push(&mut self, key: &K, lane: Lane) {
-        if let Some(again) = self.active.get_mut(key) {
-            *again = Some(again.map_or(lane, |known| known.min(lane)));
+        if let Some(next) = self.active.get_mut(key) {
+            next.pushed = earliest(next.pushed, Some(lane));
         } else if self.waiting.get(key).is_none_or(|known| lane < *known) {
             self.waiting.insert(key.clone(), lane);
             self.pushed.push((key.clone(), lane));
+        }
+    }
+
+    /// Keeps a feed's change for the end of the key's turn. False if it is not in one.
+    pub fn defer_change(&mut self, key: &K, lane: Lane) -> bool {
+        let Some(next) = self.active.get_mut(key) else { return false };
+        next.changed = earliest(next.changed, Some(lane));
+        true
+    }
+
+    /// The worker has the version that the feeds showed last, so their changes need no further turn.
+    pub fn drop_changes(&mut self, key: &K) {
+        if let Some(next) = self.active.get_mut(key) {
+            next.changed = None;
         }
     }
 
@@ -107,21 +133,21 @@ impl<K: Clone + Ord + Hash> Queue<K> {
             self.waiting.shrink_to(8);
         }
         self.cancel_timer(&key);
-        self.active.insert(key.clone(), None);
+        self.active.insert(key.clone(), NextTurn::default());
         self.failing.extend((lane == Lane::Failing).then(|| key.clone()));
         Some(key)
     }
 
     /// The worker now reads all that is known of its key, so pushes until now need no further turn.
     pub fn catch_up(&mut self, key: &K) {
-        if let Some(again) = self.active.get_mut(key) {
-            *again = None;
+        if let Some(next) = self.active.get_mut(key) {
+            *next = NextTurn::default();
         }
     }
 
     pub fn finish(&mut self, key: &K) {
         self.failing.retain(|failing| failing != key);
-        if let Some(Some(lane)) = self.active.remove(key) {
+        if let Some(lane) = self.active.remove(key).and_then(|it| earliest(it.pushed, it.changed)) {
             self.push(key, lane);
         }
     }
@@ -219,6 +245,33 @@ mod tests {
         queue.catch_up(&'a');
         queue.finish(&'a');
         assert_eq!(drain(&mut queue, now), "");
+    }
+
+    #[test]
+    fn a_change_during_a_turn_asks_for_another_unless_the_worker_has_seen_it() {
+        type Step = fn(&mut Queue<char>);
+        let change: Step = |queue| assert!(queue.defer_change(&'a', Lane::Live));
+        let push: Step = |queue| queue.push(&'a', Lane::Observe);
+        let seen: Step = |queue| queue.drop_changes(&'a');
+        let looked: Step = |queue| queue.catch_up(&'a');
+        let cases = [
+            (vec![change], "ab"),
+            (vec![change, seen], "b"),
+            (vec![change, looked], "b"),
+            (vec![change, seen, change], "ab"),
+            (vec![push, change], "ab"),
+            (vec![push, change, seen], "ba"),
+        ];
+        for (case, (steps, order)) in cases.into_iter().enumerate() {
+            let (mut queue, now) = (Queue::default(), Instant::now());
+            assert!(!queue.defer_change(&'a', Lane::Live));
+            queue.push(&'a', Lane::Bulk);
+            assert_eq!(pop(&mut queue, now), Some('a'));
+            queue.push(&'b', Lane::Bulk);
+            steps.iter().for_each(|step| step(&mut queue));
+            queue.finish(&'a');
+            assert_eq!(drain(&mut queue, now), order, "case {case}");
+        }
     }
 
     #[test]

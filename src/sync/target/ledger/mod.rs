@@ -137,12 +137,8 @@ impl Ledger {
         if state.is_news(feed, &slot, object, event) && state.record(&slot, Some(object), observed)
         {
             let lane = if matches!(event, Event::Listed(_)) { Lane::Bulk } else { Lane::Live };
-            match state.queue.is_active(&slot) {
-                true => state.edit(&slot, |entry| {
-                    entry.changed_in_turn =
-                        Some(entry.changed_in_turn.map_or(lane, |it| it.min(lane)));
-                }),
-                false => self.push(&mut state, &slot, lane),
+            if !state.queue.defer_change(&slot, lane) {
+                self.push(&mut state, &slot, lane);
             }
         }
     }
@@ -334,7 +330,6 @@ impl Ledger {
     pub fn take_up(&self, slot: &Slot) -> Option<SlotSnapshot> {
         let mut state = self.state.lock();
         state.queue.catch_up(slot);
-        state.entries.get_mut(slot)?.changed_in_turn = None;
         state.snapshot(slot, &self.target, &self.shared.index)
     }
 
@@ -342,9 +337,6 @@ impl Ledger {
     pub fn finish(&self, slot: &Slot, outcome: Outcome) {
         self.workers.lock().end();
         let mut state = self.state.lock();
-        if let Some(lane) = state.entries.get_mut(slot).and_then(|it| it.changed_in_turn.take()) {
-            state.queue.push(slot, lane);
-        }
         state.queue.finish(slot);
         if outcome.obstacle.is_none() {
             state.obstacles.forget(slot);
@@ -401,9 +393,8 @@ impl Ledger {
         let known = self.state.lock().entries.get(slot).and_then(|entry| entry.observed.clone());
         let observed = known.filter(is_known).or_else(|| object.map(Observed::of));
         let mut state = self.state.lock();
-        let entry = state.entries.get_mut(slot);
-        if let Some(entry) = entry.filter(|it| it.observed.as_ref().is_some_and(is_known)) {
-            entry.changed_in_turn = None;
+        if state.entries.get(slot).and_then(|it| it.observed.as_ref()).is_some_and(is_known) {
+            state.queue.drop_changes(slot);
         }
         let newer_than = |entry: &Entry| {
             object.is_some_and(|new| new.revision().is_none_or(|new| new > entry.revision))

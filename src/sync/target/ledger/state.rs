@@ -90,8 +90,6 @@ pub struct Entry {
     pub observed: Option<Observed>,
     /// The object lacks the owner label, so no feed tells of it.
     pub hidden: bool,
-    /// A feed showed a change during a turn, which takes another unless it was that turn's write.
-    pub changed_in_turn: Option<Lane>,
     /// The newest resourceVersion heard of, a deletion's included.
     pub revision: u64,
     pub heard_at: u64,
