@@ -15,6 +15,7 @@ mod daemon;
 mod fuzz;
 mod groups;
 mod label_selector;
+mod lazy_json;
 mod metrics;
 mod names;
 mod object;

@@ -5,7 +5,6 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde::Deserialize;
 use tokio::sync::watch;
 
 use super::recorder::{Event, Recorder, Subject};
@@ -26,10 +25,10 @@ pub async fn run(hub: &Client, mut fleet: watch::Receiver<Arc<Fleet>>) -> Infall
         let (mut before, mut events) = (std::mem::take(&mut by_uid), Vec::new());
         let now = fleet.borrow_and_update().clone();
         for member in now.members() {
-            let Some(uid) = member.object["metadata"]["uid"].as_str() else { continue };
+            let Some(uid) = member.uid.as_deref() else { continue };
             let (uid, mut known) = before.remove_entry(uid).unwrap_or_else(|| {
                 // What is stored at the start was announced by an earlier leader.
-                let state = state_of(member).filter(|_| is_first_pass);
+                let state = member.state.filter(|_| is_first_pass);
                 (uid.into(), Known { state, recorder: Recorder::default() })
             });
             events.extend(known.change_to(member, &uid));
@@ -49,18 +48,14 @@ pub async fn run(hub: &Client, mut fleet: watch::Receiver<Arc<Fleet>>) -> Infall
 
 impl Known {
     fn change_to(&mut self, member: &Member, uid: &str) -> Option<Event> {
-        let state = state_of(member)?;
+        let state = member.state?;
         // A cluster that works from the start is no news.
         if self.state.replace(state).unwrap_or(ClusterState::Ready) == state {
             return None;
         }
         let warning = !matches!(state, ClusterState::Ready | ClusterState::Disabled);
-        let message = member.object["status"]["message"].as_str().unwrap_or("the cluster is ready");
+        let message = member.message.as_deref().unwrap_or("the cluster is ready");
         let subject = Subject { kind: &cluster_kind(), name: &member.name, uid };
         Some(self.recorder.event(subject, warning, &state.to_string(), message))
     }
-}
-
-fn state_of(member: &Member) -> Option<ClusterState> {
-    ClusterState::deserialize(&member.object["status"]["state"]).ok()
 }

@@ -10,6 +10,7 @@ use crate::cli::check::{CheckedRule, api_version};
 use crate::cli::input::Manifest;
 use crate::cli::output;
 use crate::cluster::UNREGISTERED_NAME;
+use crate::lazy_json::LazyJson;
 use crate::names;
 use crate::object::{Key, Object, StringMap};
 use crate::plan::ids::Identity;
@@ -69,7 +70,7 @@ impl Cluster {
         object["status"]["clusterID"] = id.as_str().into();
         Self {
             identity: Identity { id: id.clone(), former },
-            view: ClusterView { name, id, object: Arc::new(object) },
+            view: ClusterView { name, id, object: Arc::new(LazyJson::new(&object)) },
             is_hub,
             labels,
         }

@@ -6,6 +6,7 @@ use super::assignment::{Assignment, Plan};
 use super::context::Context;
 use super::fleet::Member;
 use super::record::Record;
+use super::state::ClusterState;
 use super::supervisor;
 use crate::cluster::client::State;
 use crate::cluster::{ApiError, Client, Connected};
@@ -86,7 +87,11 @@ impl Entry {
                 former_ids: if speaks_for_hub { Vec::new() } else { record.former_ids().into() },
                 labels: record.object.labels.clone(),
                 object: record.view.clone(),
+                uid: Some(record.object.uid.clone()),
+                state: ClusterState::stored_in(&record.status),
+                message: record.status.message.clone(),
                 is_hub: hub.is_some(),
+                is_paused: hub.is_none() && record.is_disabled(),
                 arrived_by_sync: hub.is_none() && record.object.arrived_by_sync(),
                 client: client.clone(),
             })

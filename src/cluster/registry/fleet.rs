@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::imported::ImportedSecrets;
 use super::record::cluster_kind;
+use super::state::ClusterState;
 use crate::cluster::{Client, Connected, UNREGISTERED_NAME};
-use crate::names;
+use crate::lazy_json::LazyJson;
 use crate::object::{Key, StringMap};
 
 /// One cluster of the fleet, healthy or not.
@@ -26,8 +27,15 @@ pub struct Member {
     pub labels: StringMap,
     /// The Cluster without its managedFields, resourceVersion and component checks. It keeps its
     /// `Arc` while it is unchanged.
-    pub object: Arc<Value>,
+    pub object: Arc<LazyJson>,
+    /// Of the Cluster, if it has one.
+    pub uid: Option<String>,
+    /// As the Cluster's status has them.
+    pub state: Option<ClusterState>,
+    pub message: Option<String>,
     pub is_hub: bool,
+    /// The hub cannot be paused.
+    pub is_paused: bool,
     pub arrived_by_sync: bool,
     /// The same for as long as a known ID stays.
     pub client: Arc<Client>,
@@ -45,7 +53,11 @@ impl Member {
             former_ids: Vec::new(),
             labels: StringMap::default(),
             object: Arc::default(),
+            uid: None,
+            state: None,
+            message: None,
             is_hub: name == "local",
+            is_paused: false,
             arrived_by_sync: false,
             client: Client::new(name, &Default::default()),
         })
@@ -72,22 +84,20 @@ impl Member {
             missing_secret: None,
             former_ids: Vec::new(),
             labels: StringMap::new(),
-            object: Arc::new(json!({
+            object: Arc::new(LazyJson::new(&json!({
                 "apiVersion": cluster_kind().api_version(),
                 "kind": "Cluster",
                 "metadata": {"name": UNREGISTERED_NAME},
                 "spec": {"clusterID": hub.id},
-            })),
+            }))),
+            uid: None,
+            state: None,
+            message: None,
             is_hub: true,
+            is_paused: false,
             arrived_by_sync: false,
             client: hub.client.clone(),
         })
-    }
-
-    /// The hub cannot be paused.
-    pub fn is_paused(&self) -> bool {
-        !self.is_hub
-            && self.object["metadata"]["annotations"].get(names::CLUSTER_DISABLED).is_some()
     }
 
     pub fn is_or_was(&self, id: &str) -> bool {

@@ -1,5 +1,7 @@
 //! Asks an API server how it is.
 
+use std::sync::Arc;
+
 use http::StatusCode;
 
 use super::state::Problem;
@@ -12,11 +14,14 @@ const MOST_CHECKS: usize = 100;
 const LONGEST_NAME: usize = 128;
 
 /// Reads `/readyz`, past the client's limits so that a busy client does not look like a dead one.
-pub async fn probe(pool: &Pool, components: &mut Vec<ComponentCheck>) -> Result<(), Problem> {
+pub async fn probe(pool: &Pool, components: &mut Arc<[ComponentCheck]>) -> Result<(), Problem> {
     let answer = pool.peek("/readyz?verbose").await;
-    let (status, body) = answer.inspect_err(|_| components.clear())?;
+    let (status, body) = answer.inspect_err(|_| *components = Arc::default())?;
     if status != StatusCode::TOO_MANY_REQUESTS {
-        *components = parse_checks(&String::from_utf8_lossy(&body));
+        let checks = parse_checks(&String::from_utf8_lossy(&body));
+        if **components != checks {
+            *components = checks.into();
+        }
     }
     // A gateway may forbid or not know the path. The cluster has just told its ID, which will do.
     if !status.is_server_error() {

@@ -18,7 +18,7 @@ pub async fn compare_clusters(peer: &Client, fleet: &Fleet) -> Result<(), String
     };
     let listed = peer.list(&Query::all(cluster_kind()), &mut note).await;
     listed.map_err(|error| format!("cannot list the peer's Clusters: {error}"))?;
-    let hub = Some(&fleet.hub).filter(|hub| hub.object["metadata"]["uid"].is_string());
+    let hub = Some(&fleet.hub).filter(|hub| hub.uid.is_some());
     for member in hub.into_iter().chain(fleet.spokes.values()) {
         let problem = match theirs.get(&member.name) {
             None => "is missing",

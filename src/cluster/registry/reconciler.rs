@@ -184,7 +184,7 @@ impl ClusterReconciler {
         // Creation times have whole seconds. Within one, whoever already works is the older.
         // Copies come last, or a spoke could edit an old one to pose as any younger cluster.
         entries.sort_by_cached_key(|(_, Entry { record, held_id, known_id, .. })| {
-            (record.is_copy(), record.created(), held_id != known_id, !record.was_ready())
+            (record.is_copy(), &record.created, held_id != known_id, !record.was_ready())
         });
         let mut claimants = HashMap::<_, Vec<_>>::new();
         for (name, entry) in entries {

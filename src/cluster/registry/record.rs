@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::state::ClusterState;
 use crate::api::{ClusterSpec, ClusterStatus, GROUP, VERSION};
+use crate::lazy_json::LazyJson;
 use crate::names;
 use crate::object::{Key, Kind, Object};
 
@@ -17,11 +18,13 @@ pub fn cluster_kind() -> Kind {
 pub struct Record {
     pub object: Arc<Object>,
     /// What rules and templates see.
-    pub view: Arc<Value>,
+    pub view: Arc<LazyJson>,
     /// An error only under a foreign CRD, whose schema lets anything in.
     pub spec: Result<ClusterSpec, String>,
     pub status: ClusterStatus,
     pub generation: Option<i64>,
+    /// RFC 3339 in UTC, so it sorts by time.
+    pub created: String,
 }
 
 impl Record {
@@ -35,6 +38,7 @@ impl Record {
         };
         let status = ClusterStatus::deserialize(&view["status"]).unwrap_or_default();
         let generation = view["metadata"]["generation"].as_i64();
+        let created = view["metadata"]["creationTimestamp"].as_str().unwrap_or_default().into();
         for (parent, field) in [
             ("metadata", "managedFields"),
             ("metadata", "resourceVersion"),
@@ -42,18 +46,14 @@ impl Record {
         ] {
             view.get_mut(parent).and_then(Value::as_object_mut).map(|map| map.remove(field));
         }
+        let view = LazyJson::new(&view);
         let unchanged = previous.map(|record| &record.view).filter(|old| ***old == view);
         let view = unchanged.cloned().unwrap_or_else(|| Arc::new(view));
-        Self { object, view, spec, status, generation }
+        Self { object, view, spec, status, generation, created }
     }
 
     pub fn name(&self) -> &str {
         &self.object.key.name
-    }
-
-    /// RFC 3339 in UTC, so it sorts by time.
-    pub fn created(&self) -> &str {
-        self.view["metadata"]["creationTimestamp"].as_str().unwrap_or_default()
     }
 
     /// Whether the stored status says Ready.

@@ -1,5 +1,7 @@
 //! Works out a Cluster's status.
 
+use std::sync::Arc;
+
 use super::assignment::Assignment;
 use super::nodes::NodeFacts;
 use super::state::{ClusterState, Problem};
@@ -13,7 +15,8 @@ pub struct Report {
     pub problem: Option<Problem>,
     /// What is unsafe about a cluster that is Ready.
     pub warning: Option<&'static str>,
-    pub components: Vec<ComponentCheck>,
+    /// Shared with the report that was published last.
+    pub components: Arc<[ComponentCheck]>,
     pub version: Option<String>,
     pub nodes: Option<Result<NodeFacts, String>>,
     pub clusters_synced: Option<Result<(), String>>,
@@ -42,7 +45,7 @@ pub fn desired(
         },
         observed_generation: record.generation,
         version: report.version.clone().or_else(|| stored.version.clone()),
-        components: report.components.clone(),
+        components: report.components.to_vec(),
         conditions: Vec::new(),
         ..stored.clone()
     };

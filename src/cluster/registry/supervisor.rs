@@ -122,7 +122,7 @@ impl Supervisor {
             }
         };
         self.pool = None;
-        self.report.components.clear();
+        self.report.components = Arc::default();
         self.publish(plan, Some(problem));
     }
 
@@ -170,7 +170,7 @@ impl Supervisor {
         let mut identified = if pool.is_connected() {
             Ok(())
         } else {
-            in_turn(&context.workers, WORKER_PATIENCE, pool.identify()).await
+            in_turn(&context.workers, WORKER_PATIENCE, Box::pin(pool.identify())).await
         };
         loop {
             let asked_to_wait =
@@ -189,7 +189,7 @@ impl Supervisor {
                     continue;
                 }
                 Err(error) => {
-                    self.report.components.clear();
+                    self.report.components = Arc::default();
                     Err(Problem::from(error))
                 }
             };

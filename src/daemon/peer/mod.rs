@@ -92,7 +92,7 @@ impl Peer<'_> {
     async fn pass(&mut self) -> Vec<String> {
         let fleet = self.fleet.borrow_and_update().clone();
         let mut outcomes = vec![self.provision(&fleet).await];
-        let metadata = &fleet.hub.object["metadata"];
+        let metadata = &fleet.hub.object.value()["metadata"];
         // A peer's idea of this cluster does not decide where our token is put.
         let is_our_own = metadata["annotations"][names::MARK].is_null();
         if metadata["uid"].is_string() && metadata["deletionTimestamp"].is_null() && is_our_own {
@@ -107,7 +107,7 @@ impl Peer<'_> {
 
     async fn provision(&mut self, fleet: &Fleet) -> anyhow::Result<()> {
         let Some(name) = self.unprovisioned else { return Ok(()) };
-        let is_registered = fleet.hub.object["metadata"]["uid"].is_string();
+        let is_registered = fleet.hub.uid.is_some();
         if fleet.spokes.contains_key(name) {
             warn!("peer group: the Cluster {name} exists, but does not have this cluster's ID");
         } else if is_registered && fleet.hub.name != name {

@@ -82,7 +82,7 @@ fn core_metadata(name: &str, local: &Member) -> Value {
             "apiVersion": format!("{GROUP}/{VERSION}"),
             "kind": "Cluster",
             "name": local.name,
-            "uid": local.object["metadata"]["uid"],
+            "uid": local.uid,
         }],
     })
 }

@@ -34,8 +34,8 @@ pub async fn keep(
     secrets: &Mirror,
     settings: &Settings,
 ) -> anyhow::Result<()> {
-    let spec = ClusterSpec::deserialize(&local.object["spec"]).unwrap_or_default();
-    let Some(key) = secret_of(&local.object) else { return Ok(()) };
+    let spec = ClusterSpec::deserialize(&local.object.value()["spec"]).unwrap_or_default();
+    let Some(key) = secret_of(local.object.value()) else { return Ok(()) };
     let secrets = secrets.borrow().clone();
     if let Some(error) = secrets.error {
         bail!("{error}; {}", error.remedy());

@@ -3,12 +3,11 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use serde_json::Value;
-
 use super::error::{Errors, Fault};
 use super::selector::Selector;
 use super::syntax;
 use crate::api;
+use crate::lazy_json::LazyJson;
 use crate::object::StringMap;
 
 /// The namespaces that must be watched. It says nothing about cluster-scoped kinds.
@@ -48,7 +47,7 @@ pub struct ClusterView {
     pub name: String,
     pub id: String,
     /// The Cluster as JSON; a minimal one for a hub that has none.
-    pub object: Arc<Value>,
+    pub object: Arc<LazyJson>,
 }
 
 /// The way that one copy takes.

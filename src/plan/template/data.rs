@@ -5,6 +5,8 @@ use base64::engine::general_purpose::STANDARD;
 use kubeferry_gotemplate::{Budget, Entries, Map, Outcome, Shape, Struct, Value};
 use serde_json::Value as Json;
 
+use crate::lazy_json::LazyJson;
+
 /// Maps whose keys users choose, so that `.Labels.App` is not the label `app`.
 const KEYED_BY_USERS: [&str; 6] =
     ["labels", "annotations", "data", "binaryData", "matchLabels", "nodeSelector"];
@@ -43,12 +45,12 @@ const CLUSTER: Shape = Shape::Struct(&Struct {
 /// The object, and the Clusters that it comes from and goes to.
 pub struct Data<'a> {
     object: &'a Json,
-    origin: &'a Json,
-    target: &'a Json,
+    origin: &'a LazyJson,
+    target: &'a LazyJson,
 }
 
 impl<'a> Data<'a> {
-    pub fn new(object: &'a Json, origin: &'a Json, target: &'a Json) -> Self {
+    pub fn new(object: &'a Json, origin: &'a LazyJson, target: &'a LazyJson) -> Self {
         Self { object, origin, target }
     }
 
@@ -56,8 +58,8 @@ impl<'a> Data<'a> {
         let mut entries =
             Entries::from([("Object".into(), Value::from_json(self.object, OBJECT, budget))]);
         if with_clusters {
-            entries.insert("Cluster".into(), cluster(self.origin, budget));
-            entries.insert("LocalCluster".into(), cluster(self.target, budget));
+            entries.insert("Cluster".into(), cluster(self.origin.value(), budget));
+            entries.insert("LocalCluster".into(), cluster(self.target.value(), budget));
         }
         budget.keep(Value::Map(Map::new(entries, ROOT)))
     }

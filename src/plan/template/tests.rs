@@ -4,6 +4,7 @@ use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
 use super::*;
+use crate::lazy_json::LazyJson;
 
 const CANARY: &str = "canary";
 
@@ -22,7 +23,11 @@ fn render_on(object: &Value, text: &str) -> Result<String, TemplateError> {
         "status": {"locality": {"region": "eu"}},
     });
     let target = json!({"metadata": {"name": "west"}, "spec": {}, "status": {"clusterID": "id-2"}});
-    Template::parse(text)?.render(&Data::new(object, &origin, &target))
+    Template::parse(text)?.render(&Data::new(
+        object,
+        &LazyJson::new(&origin),
+        &LazyJson::new(&target),
+    ))
 }
 
 fn render(text: &str) -> String {
@@ -167,7 +172,8 @@ fn a_change_in_place_ends_with_its_rendering() {
     )
     .unwrap();
     let object = secret();
-    let data = Data::new(&object, &Value::Null, &Value::Null);
+    let cluster = LazyJson::default();
+    let data = Data::new(&object, &cluster, &cluster);
     assert_eq!([template.render(&data).unwrap(), template.render(&data).unwrap()], ["12", "12"]);
 }
 

@@ -12,6 +12,7 @@ use super::desired::{Desired, Terms};
 use super::ids::Identity;
 use super::rule::{ClusterView, FieldError, Route, Rule};
 use super::source::Source;
+use crate::lazy_json::LazyJson;
 use crate::names;
 use crate::object::Object;
 
@@ -51,7 +52,11 @@ fn source(rule: &Rule, value: &Value) -> Source {
 }
 
 fn desired(rule: &Rule, value: &Value, terms: Terms<'_>) -> Result<Desired, FieldError> {
-    let view = ClusterView { name: "any".into(), id: "any".into(), object: json!({}).into() };
+    let view = ClusterView {
+        name: "any".into(),
+        id: "any".into(),
+        object: LazyJson::new(&json!({})).into(),
+    };
     Desired::new(
         rule,
         &source(rule, value),

@@ -40,7 +40,7 @@ pub struct Census {
 
 impl Census {
     pub(super) fn note(&mut self, cluster: &MemberView, health: &Health, needed: bool) {
-        if cluster.member.is_paused() && !self.waits_for_paused {
+        if cluster.member.is_paused && !self.waits_for_paused {
             *self.paused.entry(cluster.name.clone()).or_default() |= needed;
             self.out_of_sight = true;
             return;

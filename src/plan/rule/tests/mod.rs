@@ -13,6 +13,7 @@ mod rendering;
 use serde_json::{Value, json};
 
 use super::*;
+use crate::lazy_json::LazyJson;
 use crate::names;
 
 fn yaml(text: &str) -> Value {
@@ -57,7 +58,7 @@ fn rule_for(source: &Object, mut spec: Value) -> Result<Rule, Vec<FieldError>> {
 fn cluster(name: &str) -> ClusterView {
     let id = format!("{name}-id");
     let object = json!({"metadata": {"name": name}, "spec": {"clusterID": id}});
-    ClusterView { name: name.into(), id, object: object.into() }
+    ClusterView { name: name.into(), id, object: LazyJson::new(&object).into() }
 }
 
 /// Renders a copy from `east` to `west`, and checks that `place` and the rule's scopes agree.

@@ -314,7 +314,7 @@ impl Rollout {
             let mut unswept = unswept.get(key).copied().unwrap_or_default();
             unswept.is_undecided |= awaits_evidence && unswept.lacks_evidence;
             let signs = Signs {
-                is_paused: selected.cluster.member.is_paused(),
+                is_paused: selected.cluster.member.is_paused,
                 outage: selected.outage,
                 placement: held.and_then(|(id, target)| self.supplies.placement(*id, target)),
                 health: &targets.health_in(key).unwrap_or_default(),
