@@ -95,7 +95,7 @@ impl Peer<'_> {
         let metadata = &fleet.hub.object.value()["metadata"];
         // A peer's idea of this cluster does not decide where our token is put.
         let is_our_own = metadata["annotations"][names::MARK].is_null();
-        if metadata["uid"].is_string() && metadata["deletionTimestamp"].is_null() && is_our_own {
+        if fleet.hub.uid.is_some() && metadata["deletionTimestamp"].is_null() && is_our_own {
             outcomes.push(self.keep_core_objects(&fleet.hub).await);
             if self.settings.manage_local_cluster_secret {
                 let kept = reader::keep(self.hub, &fleet.hub, &self.secrets, self.settings).await;
